@@ -1,0 +1,17 @@
+"""Hooks, logging and the test loop."""
+
+custom_imports = dict(imports=["prob_owod.registry"], allow_failed_imports=False)
+default_scope = "mmdet"
+randomness = dict(seed=0)
+
+default_hooks = dict(
+    logger=dict(type="LoggerHook", interval=50),
+    # MMEngine deletes the oldest checkpoint before it writes the next, so one more has to survive a kill.
+    checkpoint=dict(type="CheckpointHook", interval=1, max_keep_ckpts=2, backend_args=dict(backend="atomic")),
+    visualization=dict(type="DetVisualizationHook"),
+)
+visualizer = dict(type="DetLocalVisualizer", vis_backends=[dict(type="LocalVisBackend")], name="visualizer")
+env_cfg = dict(dist_cfg=dict(backend="nccl"))
+
+test_cfg = dict(type="TestLoop")
+test_evaluator = [dict(type="OWODMetric")]

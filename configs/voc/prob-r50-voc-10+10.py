@@ -1,0 +1,34 @@
+"""VOC 2007, ten classes and then ten more, on the authors' approximate schedule."""
+
+_base_ = ["../_base_/prob-r50.py", "../_base_/detr-pipelines.py", "../_base_/runtime.py"]
+
+data_root = "data/VOCdevkit"
+train_dataloader = dict(dataset=dict(split="trainval"))
+test_dataloader = dict(dataset=dict(split="test"))
+
+tasks = [
+    ["aeroplane", "bicycle", "bird", "boat", "bottle", "bus", "car", "cat", "chair", "cow"],
+    [
+        "diningtable",
+        "dog",
+        "horse",
+        "motorbike",
+        "person",
+        "pottedplant",
+        "sheep",
+        "sofa",
+        "train",
+        "tvmonitor",
+    ],
+]
+stages = dict(
+    base=dict(epochs=61, lr=2e-4, backbone_lr=2e-5, lr_drop=35),
+    learn=dict(epochs=20, lr=2e-5, backbone_lr=2e-5),
+    replay=dict(epochs=70, lr=2e-4, backbone_lr=2e-5, lr_drop=40),
+)
+exemplars = dict(strategy="objectness", per_class=60, budget_per_class=50)
+
+test_evaluator = [
+    dict(type="OWODMetric", ap="11-point"),
+    dict(type="OWODMetric", protocol="paper", prefix="paper"),
+]

@@ -1,0 +1,70 @@
+"""Which classes are previous, current and unknown at a task."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from .errors import InputError
+
+UNKNOWN = "unknown"
+
+
+@dataclass(frozen=True)
+class TaskClasses:
+    """The classes of one task. Labels are ``0..K-1`` in the order learned, and ``K`` is unknown."""
+
+    previous: tuple[str, ...]
+    current: tuple[str, ...]
+
+    def __post_init__(self) -> None:
+        if not all(isinstance(name, str) and name for name in self.known):
+            raise InputError(f"Class names must be text and not empty, got {list(self.known)}.")
+        if UNKNOWN in self.known:
+            raise InputError(f"{UNKNOWN!r} stands for every class not yet learned; leave it out of the list.")
+        if repeated := [name for name, count in Counter(self.known).items() if count > 1]:
+            raise InputError(f"Classes {repeated} are listed twice; a class belongs to one task.")
+
+    @classmethod
+    def at_task(cls, tasks: Sequence[Sequence[str]], task: int | None = None) -> "TaskClasses":
+        """The classes at ``task`` (from 1; by default the last) of a schedule of class lists."""
+        if not tasks or any(isinstance(names, str) or not names for names in tasks):
+            raise InputError(f"`tasks` must hold one list of class names per task, got {tasks!r}.")
+        task = len(tasks) if task is None else task
+        if not 1 <= task <= len(tasks):
+            raise InputError(f"There is no task {task}: the tasks are 1 to {len(tasks)}.")
+        return cls(tuple(name for names in tasks[: task - 1] for name in names), tuple(tasks[task - 1]))
+
+    @classmethod
+    def from_known(cls, known: Sequence[str], previous: Sequence[str] = ()) -> "TaskClasses":
+        """The classes of a task at which ``known`` are known, and ``previous`` were known before."""
+        if strays := [name for name in previous if name not in known]:
+            raise InputError(f"The previous classes {strays} are not among the known ones, {list(known)}.")
+        return cls(tuple(previous), tuple(name for name in known if name not in previous))
+
+    @classmethod
+    def from_meta(cls, dataset_meta: Mapping[str, Sequence[str]]) -> "TaskClasses":
+        """From the ``dataset_meta`` of an ``OWODDataset``, or of a model trained on one."""
+        return cls.from_known(dataset_meta["classes"][:-1], dataset_meta["previous_classes"])
+
+    @property
+    def known(self) -> tuple[str, ...]:
+        return self.previous + self.current
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The name of every label."""
+        return (*self.known, UNKNOWN)
+
+    @property
+    def unknown_label(self) -> int:
+        return len(self.known)
+
+    @cached_property
+    def _labels(self) -> dict[str, int]:
+        return {name: label for label, name in enumerate(self.known)}
+
+    def labels(self, names: Iterable[str]) -> list[int]:
+        """The label of each name; a name that is not known is unknown."""
+        unknown = self.unknown_label
+        return [self._labels.get(name, unknown) for name in names]

@@ -1,0 +1,30 @@
+"""The ``prob`` command. A subcommand imports what it needs when it runs, so that help is quick."""
+
+import sys
+import warnings
+
+import typer
+
+from ..errors import InputError
+from . import demo, evaluate, options, run, zoo
+
+app = typer.Typer(
+    help="PROB: detect known objects, flag unknown ones, and learn them later.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+app.command("demo")(demo.demo)
+app.command("run")(run.run)
+app.command("eval")(evaluate.evaluate)
+app.add_typer(zoo.app, name="zoo")
+
+
+def main() -> None:
+    # What MMDetection's age draws from current PyTorch is nothing that a user of the command can act on.
+    warnings.filterwarnings("ignore", module=r"mm(det|engine|cv)\.|torch\.(functional|jit)")
+    try:
+        app(args=options.repeat_cfg_options(sys.argv[1:]), prog_name="prob")
+    except (InputError, OSError, FloatingPointError) as error:
+        sys.exit(f"error: {error}")

@@ -1,0 +1,22 @@
+"""``prob demo``."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from .options import CfgOptions, parse_cfg_options
+
+
+def demo(
+    out: Annotated[Path, typer.Option(help="The folder for scenes, models and pictures.")] = Path(
+        "prob-demo"
+    ),
+    seed: Annotated[int, typer.Option(min=0, max=2**32 - 1, help="For the scenes and the training.")] = 0,
+    cfg_options: CfgOptions = None,
+) -> None:
+    """Run the whole open-world loop on generated scenes, with no download."""
+    from .. import registry  # noqa: F401
+    from ..workflows.demo import run_demo
+
+    typer.echo(run_demo(out, seed, parse_cfg_options(cfg_options)))

@@ -1,0 +1,37 @@
+"""Options that several commands share."""
+
+from argparse import ArgumentParser
+from typing import Annotated, Any
+
+import typer
+
+from ..errors import InputError
+
+_FLAG = "--cfg-options"
+CfgOptions = Annotated[
+    list[str] | None,
+    typer.Option(
+        _FLAG, metavar="KEY=VALUE...", help="Change settings of the recipe, as in MMDetection's tools."
+    ),
+]
+
+
+def repeat_cfg_options(arguments: list[str]) -> list[str]:
+    """MMDetection's flag takes many values, and Typer's take one, so give each value its own flag."""
+    repeated: list[str] = []
+    for argument in arguments:
+        if repeated[-2:-1] == [_FLAG] and "=" in argument and not argument.startswith("-"):
+            repeated.append(_FLAG)
+        repeated.append(argument)
+    return repeated
+
+
+def parse_cfg_options(pairs: list[str] | None) -> dict[str, Any]:
+    from mmengine.config import DictAction
+
+    parser = ArgumentParser()
+    parser.add_argument("pairs", nargs="*", action=DictAction)
+    try:
+        return parser.parse_args(pairs or []).pairs or {}
+    except (ValueError, AssertionError) as error:
+        raise InputError(f"{_FLAG} takes KEY=VALUE with balanced brackets, not {pairs}.") from error

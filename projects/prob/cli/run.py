@@ -1,0 +1,29 @@
+"""``prob run``."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from .options import CfgOptions, parse_cfg_options
+
+
+def run(
+    recipe: Annotated[str, typer.Argument(help="A recipe file, or the name of a shipped recipe.")],
+    work_dir: Annotated[Path, typer.Option(help="The run's folder. Give it again to resume.")],
+    data_root: Annotated[Path | None, typer.Option(help="The dataset, in place of the recipe's.")] = None,
+    cfg_options: CfgOptions = None,
+    configs_only: Annotated[
+        bool, typer.Option("--configs-only", help="Write each stage's config, and train nothing.")
+    ] = False,
+) -> None:
+    """Take a recipe through all its stages, and print the results."""
+    from .. import registry  # noqa: F401
+    from ..workflows.recipe import load_recipe
+    from ..workflows.run import format_results, run_recipe
+
+    options = parse_cfg_options(cfg_options)
+    if data_root:
+        options["data_root"] = str(data_root)
+    results = run_recipe(load_recipe(recipe, options), work_dir, configs_only)
+    typer.echo("\n".join(results["configs"]) if configs_only else format_results(results))

@@ -1,0 +1,74 @@
+"""What MMDetection 3.3 needs to run on ``mmcv-lite`` and current PyTorch. Cheap to import."""
+
+import sys
+from collections.abc import Callable
+from importlib.abc import Loader, MetaPathFinder
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+from typing import Any, NoReturn
+
+from .errors import InputError
+
+
+class _MissingOps(ModuleType):
+    def __getattr__(self, name: str) -> Callable[..., NoReturn]:
+        if name.startswith("__"):
+            raise AttributeError(name)
+
+        def missing(*args: Any, **kwargs: Any) -> NoReturn:
+            raise RuntimeError(
+                f"mmcv's compiled op `{name}` is not part of mmcv-lite. PROB needs none of them; "
+                "for other models, replace mmcv-lite with the full mmcv."
+            )
+
+        return missing
+
+
+class _MissingOpsFinder(MetaPathFinder, Loader):
+    def find_spec(self, name: str, path: object, target: object = None) -> ModuleSpec | None:
+        return ModuleSpec(name, self) if name == "mmcv._ext" else None
+
+    def create_module(self, spec: ModuleSpec) -> ModuleType:
+        return _MissingOps(spec.name)
+
+    def exec_module(self, module: ModuleType) -> None:
+        pass
+
+
+def allow_missing_mmcv_ops() -> None:
+    """Let ``mmdet.models`` import without compiled ops. Asked last, so real ones always win."""
+    sys.meta_path.append(_MissingOpsFinder())
+
+
+def check_opencv() -> None:
+    try:
+        import cv2  # noqa: F401
+    except ImportError as error:
+        raise InputError(
+            f"OpenCV cannot load ({error}). On a server without a display, run "
+            "`apt-get install libgl1 libglib2.0-0`."
+        ) from None
+
+
+def checkpoint_globals() -> list[Any]:
+    """What ``torch.load(weights_only=True)`` must allow to read MMEngine's and the authors' checkpoints."""
+    from argparse import Namespace
+
+    import numpy as np
+    from mmengine.logging import HistoryBuffer
+    from numpy._core import multiarray
+
+    def history_statistic(owner: object, name: str) -> Any:
+        # HistoryBuffer pickles its methods through getattr, which would otherwise reach any code.
+        if owner is not HistoryBuffer or name not in ("min", "max", "mean", "current"):
+            raise InputError(f"it asks for the attribute {name!r}")
+        return getattr(HistoryBuffer, name)
+
+    array_builders = [
+        (getattr(multiarray, name), f"numpy.{core}.multiarray.{name}")
+        for name in ("_reconstruct", "scalar")
+        for core in ("core", "_core")  # NumPy 1 and 2
+    ]
+    dtypes = [type(np.dtype(name)) for name in ("float32", "float64", "int32", "int64", "bool")]
+    getters = [(history_statistic, "builtins.getattr")]
+    return [Namespace, HistoryBuffer, np.ndarray, np.dtype, *array_builders, *dtypes, *getters]

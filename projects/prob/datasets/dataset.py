@@ -1,0 +1,118 @@
+"""The open-world dataset for MMDetection."""
+
+import colorsys
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from mmdet.datasets import BaseDetDataset
+from mmdet.registry import DATASETS
+from mmengine.logging import print_log
+
+from ..classes import TaskClasses
+from ..errors import InputError
+from .memory import Memory
+from .reading import read_annotations, require_image_files
+from .records import ImageRecord
+from .views import learn_view, replay_view
+
+VIEWS = ("learn", "replay", "test")
+
+
+def dataset_meta(classes: TaskClasses) -> dict[str, Any]:
+    """MMDetection's metainfo. A class keeps its colour from task to task, and unknown is white."""
+    hues = (label * 0.618 % 1 for label in range(len(classes.known)))
+    colours = [tuple(round(255 * part) for part in colorsys.hsv_to_rgb(hue, 0.8, 1)) for hue in hues]
+    return {"classes": classes.names, "previous_classes": classes.previous, "palette": [*colours, (255,) * 3]}
+
+
+@DATASETS.register_module()
+class OWODDataset(BaseDetDataset):
+    """One task's view of VOC or COCO data, read in place.
+
+    Each data sample carries its ``ImageRecord`` as ``record``: the objects as this view labels them,
+    in the original pixels.
+
+    Args:
+        tasks: The class schedule: a list of class names for each task.
+        data_root: A VOC or COCO folder, or a COCO file.
+        split: The split to read, or the path of a VOC id list.
+        task: The current task, from 1. By default the last.
+        view: ``learn`` has the images with a current class, and only those classes labelled. ``replay``
+            has the memory's images, and all known classes. ``test`` has every image once, and labels
+            the other classes unknown.
+        memory: The memory file, for ``replay``.
+        kwargs: The other arguments of ``BaseDetDataset``.
+    """
+
+    def __init__(
+        self,
+        tasks: Sequence[Sequence[str]],
+        data_root: str = "",
+        split: str | None = None,
+        task: int | None = None,
+        view: str = "learn",
+        memory: str | None = None,
+        **kwargs: Any,
+    ) -> None:
+        if view not in VIEWS:
+            raise InputError(f"The dataset's `view` is {view!r}; choose one of {VIEWS}.")
+        if view == "replay" and memory is None:
+            raise InputError("The replay view needs `memory`, the file that ExemplarMemoryHook wrote.")
+        self.classes = TaskClasses.at_task(tasks, task)
+        self.split, self.view, self.memory = split, view, memory
+        metainfo = {**dataset_meta(self.classes), **kwargs.pop("metainfo", {})}
+        if tuple(metainfo["classes"]) != self.classes.names:
+            raise InputError("OWODDataset takes its classes from `tasks`; remove them from `metainfo`.")
+        kwargs.setdefault("test_mode", view == "test")
+        super().__init__(data_root=data_root, metainfo=metainfo, **kwargs)
+
+    def load_data_list(self) -> list[dict]:
+        annotations = read_annotations(self.data_root, self.split)
+        for note in annotations.check(self.classes.current if self.view == "learn" else self.classes.known):
+            print_log(note, "current", logging.WARNING)
+        if self.view == "learn":
+            images = learn_view(annotations, self.classes)
+        elif self.view == "replay":
+            images = replay_view(annotations, self.classes, Memory.load(Path(str(self.memory))))
+        else:
+            images = annotations.images
+        require_image_files(annotations.source, images)
+        return [self._data_info(image) for image in images]
+
+    def prepare_data(self, index: int) -> Any:
+        info = self.get_data_info(index)
+        record = info["record"]
+        try:
+            packed = self.pipeline(info)
+        except AssertionError as error:
+            if "failed to load image" not in str(error):
+                raise
+            raise InputError(f"{record.path} is not a readable image. Replace or remove it.") from error
+        if packed is not None and "data_samples" in packed:
+            sample = packed["data_samples"]
+            height, width = sample.get("ori_shape", (record.height, record.width))
+            if (width, height) != (record.width, record.height):
+                raise InputError(
+                    f"{record.path} is {width} x {height} when upright, but its annotation says "
+                    f"{record.width} x {record.height}. Correct the size, and check that the boxes fit."
+                )
+            sample.set_field(record, "record", field_type="metainfo")
+        return packed
+
+    def _data_info(self, image: ImageRecord) -> dict:
+        labels = self.classes.labels(item.name for item in image.objects)
+        instances = [
+            # The benchmarks train on difficult boxes.
+            {"bbox": list(item.box), "bbox_label": label, "ignore_flag": int(item.crowd)}
+            for item, label in zip(image.objects, labels, strict=True)
+        ]
+        sizes = {"height": image.height, "width": image.width}
+        return {
+            "img_id": image.id,
+            "img_path": str(image.path),
+            **sizes,
+            "instances": instances,
+            "record": image,
+        }

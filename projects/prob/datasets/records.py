@@ -1,0 +1,109 @@
+"""The one record type that every dataset format is read into."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+from PIL import ExifTags, Image
+
+from ..errors import InputError
+
+Box = tuple[float, float, float, float]  # 0-based x1 y1 x2 y2, in pixels
+IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".webp", ".tif", ".tiff")
+
+
+class LabelledObject(NamedTuple):
+    name: str
+    box: Box
+    difficult: bool = False
+    crowd: bool = False
+
+
+@dataclass(frozen=True)
+class ImageRecord:
+    id: str
+    path: Path
+    width: int
+    height: int
+    objects: tuple[LabelledObject, ...]
+    repeats: int = 1  # how often the split lists the image
+
+
+@dataclass
+class Annotations:
+    """One split of a dataset, with each image once."""
+
+    source: Path
+    images: list[ImageRecord] = field(default_factory=list)
+    categories: dict[str, str] = field(default_factory=dict)  # id to name, in formats that have ids
+    dropped_boxes: int = 0
+    clipped_boxes: int = 0
+
+    def usable(
+        self, objects: Iterable[LabelledObject], width: int, height: int
+    ) -> tuple[LabelledObject, ...]:
+        """Clip boxes that pass the image's edge and drop those with no area in it, counting both."""
+        kept = []
+        for item in objects:
+            x1, y1, x2, y2 = item.box
+            if not math.isfinite(x1 + y1 + x2 + y2):
+                raise ValueError(f"the box {list(item.box)} is not finite")
+            inside = (max(x1, 0.0), max(y1, 0.0), min(x2, float(width)), min(y2, float(height)))
+            if inside[2] <= inside[0] or inside[3] <= inside[1]:
+                self.dropped_boxes += 1
+            # One pixel past the edge is how the benchmarks' own boxes are, and their scores depend on it.
+            elif max(-x1, -y1, x2 - width, y2 - height) > 1:
+                self.clipped_boxes += 1
+                kept.append(item._replace(box=inside))
+            else:
+                kept.append(item)
+        return tuple(kept)
+
+    def check(self, asked: Sequence[str]) -> list[str]:
+        """What a user should hear about these annotations.
+
+        Raises if they have none of the ``asked`` classes, or spell one in another case.
+        """
+        found = {item.name for image in self.images for item in image.objects}
+        absent = [name for name in asked if name not in found]
+        folded = {name.casefold() for name in asked}
+        respelled = sorted(name for name in found if name not in asked and name.casefold() in folded)
+        names = f"Asked for {list(asked)}, found {sorted(found)}."
+        if respelled:
+            raise InputError(f"{self.source} writes {respelled} in another case; use one spelling. {names}")
+        if len(absent) == len(asked):
+            raise InputError(f"{self.source} has none of the classes. {names}")
+        notes = [f"{self.source} has no box of {absent}. {names}"] if absent else []
+        if self.dropped_boxes or self.clipped_boxes:
+            notes.append(
+                f"{self.source}: {self.dropped_boxes} boxes with no area dropped, "
+                f"{self.clipped_boxes} clipped at the image's edge."
+            )
+        return notes
+
+
+def image_size(path: Path, width: str | float | None, height: str | float | None) -> tuple[int, int]:
+    """The annotated width and height or, where they are absent or 0, those of the upright image."""
+    size = int(float(width or 0)), int(float(height or 0))
+    if min(size) > 0:
+        return size
+    try:
+        with Image.open(path) as image:
+            on_its_side = image.getexif().get(ExifTags.Base.Orientation, 1) > 4
+            return (image.height, image.width) if on_its_side else image.size
+    except OSError as error:
+        raise ValueError(f"it gives no size for {path}, which cannot be opened") from error
+
+
+def choose_split(root: Path, splits: Mapping[str, Path], split: str | None) -> Path:
+    """The file of ``split``. With none named: the only one, or else the held-out one."""
+    if split is None:
+        split = next((name for name in ("test", "val", "valid") if name in splits), None)
+        if len(splits) == 1:
+            (split,) = splits
+    if split not in splits:
+        problem = "has several splits" if split is None else f"has no split {split!r}"
+        raise InputError(f"{root} {problem}. Name one of {sorted(splits)}.")
+    return splits[split]

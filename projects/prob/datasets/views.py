@@ -1,0 +1,35 @@
+"""What a stage may see of a dataset."""
+
+from collections.abc import Collection
+from dataclasses import replace
+
+from ..classes import TaskClasses
+from ..errors import InputError
+from .memory import Memory
+from .records import Annotations, ImageRecord
+
+
+def _labelled_for(image: ImageRecord, names: Collection[str]) -> ImageRecord:
+    return replace(
+        image, objects=tuple(item for item in image.objects if item.name in names and not item.crowd)
+    )
+
+
+def learn_view(annotations: Annotations, classes: TaskClasses) -> list[ImageRecord]:
+    """The images that hold a current class, with only the current classes labelled."""
+    images = (_labelled_for(image, classes.current) for image in annotations.images)
+    return [image for image in images if image.objects]
+
+
+def replay_view(annotations: Annotations, classes: TaskClasses, memory: Memory) -> list[ImageRecord]:
+    """The memory's images, with all known classes labelled."""
+    if memory.classes != list(classes.known):
+        raise InputError(f"The memory is for the classes {memory.classes}, not {list(classes.known)}.")
+    images = [
+        _labelled_for(image, classes.known) for image in annotations.images if image.id in memory.images
+    ]
+    if lost := sorted(memory.images.keys() - {image.id for image in images}):
+        raise InputError(
+            f"{annotations.source} lacks {len(lost)} of the memory's images, such as {lost[0]!r}."
+        )
+    return images

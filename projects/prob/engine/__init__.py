@@ -1,0 +1,1 @@
+"""Hooks and checkpoints: what a stage adds to MMEngine's runner."""

@@ -1,0 +1,129 @@
+"""Model files, and checkpoint loading that never runs a file's code."""
+
+import hashlib
+import pickle
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import safetensors.torch
+import torch
+from mmengine.fileio import LocalBackend, register_backend
+from mmengine.runner import CheckpointLoader
+
+from ..classes import TaskClasses
+from ..compat import checkpoint_globals
+from ..datasets.dataset import dataset_meta
+from ..errors import InputError
+from ..files import check_format_version, write_atomically
+from .plain_config import (
+    config_from_json,
+    config_from_python,
+    config_to_json,
+    config_to_python,
+    inference_config,
+)
+
+FORMAT_VERSION = 1
+MODEL_FILE = "model.safetensors"
+
+
+def save_model(path: Path, state: dict[str, torch.Tensor], config: dict) -> None:
+    """Write the weights as safetensors, with the config for inference as JSON in the header."""
+    header = {"format_version": str(FORMAT_VERSION), "prob_config": config_to_json(inference_config(config))}
+    tensors = {key: tensor.detach().cpu().contiguous() for key, tensor in state.items()}
+    write_atomically(path, safetensors.torch.save(tensors, header))
+
+
+def load_from_path(filename: str | Path, map_location: Any = "cpu") -> dict:
+    """A model folder, safetensors or a pickle, as the dict that MMEngine expects of a checkpoint."""
+    path = Path(filename).expanduser()
+    path = path / MODEL_FILE if path.is_dir() else path
+    if not path.is_file():
+        raise InputError(f"There is no model or checkpoint at {path}.")
+    return _read_safetensors(path) if path.suffix == ".safetensors" else _read_pickle(path, map_location)
+
+
+def _read_safetensors(path: Path) -> dict:
+    try:
+        with safetensors.safe_open(path, "pt") as file:
+            header, state = file.metadata() or {}, {key: file.get_tensor(key) for key in file.keys()}  # noqa: SIM118
+    except safetensors.SafetensorError as error:
+        raise InputError(f"{path} is damaged or cut short ({error}). Fetch it again.") from error
+    if "prob_config" not in header:
+        return {"state_dict": state}
+    check_format_version(path, header.get("format_version"), FORMAT_VERSION)
+    try:
+        config = inference_config(config_from_json(header["prob_config"]))
+        dataset = config["test_dataloader"]["dataset"]
+        classes = TaskClasses.at_task(dataset["tasks"], dataset.get("task"))
+    except (KeyError, TypeError, ValueError) as error:
+        raise InputError(f"{path} is refused: {error}.") from error
+    meta = {"cfg": config_to_python(config, tidy=False), "dataset_meta": dataset_meta(classes)}
+    return {"state_dict": state, "meta": meta}
+
+
+def _read_pickle(path: Path, map_location: Any) -> dict:
+    try:
+        with torch.serialization.safe_globals(checkpoint_globals()):
+            checkpoint = torch.load(path, map_location=map_location, weights_only=True)
+    except (pickle.UnpicklingError, RuntimeError, EOFError, OSError, ValueError, LookupError) as error:
+        raise InputError(
+            f"{path} is refused: it is damaged, cut short, or holds objects that could run code. "
+            "Fetch it again, or ask for the weights as safetensors."
+        ) from error
+    if not isinstance(checkpoint, dict):
+        raise InputError(f"{path} is not a checkpoint.")
+    # MMEngine executes the configs that a checkpoint holds, so only their data goes on.
+    meta, runtime = checkpoint.get("meta", {}), checkpoint.get("message_hub", {}).get("runtime_info", {})
+    text = meta.pop("cfg", "")
+    meta.pop("config", None)
+    runtime.pop("cfg", None)
+    with suppress(SyntaxError, ValueError, KeyError, TypeError, AttributeError):
+        meta["cfg"] = config_to_python(inference_config(config_from_python(text)), tidy=False)
+    return checkpoint
+
+
+def load_from_url(url: str, map_location: Any = "cpu") -> dict:
+    digest = hashlib.sha256(url.encode()).hexdigest()[:12]
+    path = Path(torch.hub.get_dir(), "checkpoints", f"{digest}-{url.partition('?')[0].rpartition('/')[2]}")
+    if not path.exists():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            torch.hub.download_url_to_file(url, str(path))
+        except OSError as error:
+            raise InputError(
+                f"Cannot download {url} ({error}). Fetch it by hand, and put its path in the config in "
+                "place of the address; a backbone's is model.backbone.init_cfg.checkpoint."
+            ) from error
+    try:
+        return load_from_path(path, map_location)
+    except InputError:
+        path.unlink(missing_ok=True)
+        raise
+
+
+def load_from_hub(address: str, map_location: Any = "cpu") -> dict:
+    """``hf://OWNER/NAME@REVISION``: the safetensors of a model on the Hugging Face hub."""
+    from huggingface_hub import hf_hub_download
+
+    repository, _, revision = address.removeprefix("hf://").partition("@")
+    try:
+        return load_from_path(hf_hub_download(repository, MODEL_FILE, revision=revision or None))
+    except OSError as error:
+        raise InputError(f"Cannot download {address}: {error}") from error
+
+
+class AtomicBackend(LocalBackend):
+    """For ``CheckpointHook``, so that a kill leaves no half-written checkpoint."""
+
+    def put(self, obj: bytes, filepath: str | Path) -> None:
+        write_atomically(Path(filepath), obj)
+
+
+def register_loaders() -> None:
+    """Put our readers behind ``load_from``, ``init_cfg``, ``tools/test.py`` and ``init_detector``."""
+    CheckpointLoader.register_scheme("", load_from_path, force=True)
+    CheckpointLoader.register_scheme(("http://", "https://"), load_from_url, force=True)
+    CheckpointLoader.register_scheme("hf://", load_from_hub, force=True)
+    register_backend("atomic", AtomicBackend, force=True)

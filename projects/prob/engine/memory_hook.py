@@ -1,0 +1,99 @@
+"""Choose exemplars when a stage's training ends."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import torch
+from mmdet.registry import DATASETS, HOOKS
+from mmengine.dist import all_gather_object, barrier
+from mmengine.hooks import Hook
+from mmengine.runner import Runner
+from mmengine.structures import InstanceData
+
+from ..classes import TaskClasses
+from ..datasets.dataset import OWODDataset
+from ..datasets.memory import MEMORY_FILE, Candidate, Memory, MemoryPolicy, update_memory
+from ..errors import InputError
+from .stage_hook import detector_of
+
+
+@HOOKS.register_module()
+class ExemplarMemoryHook(Hook):
+    """Writes ``memory.json`` to the work folder: the earlier memory, and exemplars of the new classes.
+
+    Objects are scored in eval mode, through the test pipeline, one image at a time, so that the memory
+    depends on neither padding nor the number of ranks. Run again, the hook writes the same file.
+
+    Args:
+        previous: The earlier task's memory file, from task 2 on.
+        policy: The fields of ``MemoryPolicy``.
+    """
+
+    def __init__(self, previous: str | None = None, **policy: Any) -> None:
+        self.previous = previous
+        self.policy = MemoryPolicy(**policy)
+
+    def before_train(self, runner: Runner) -> None:
+        # Fail now, not after the training.
+        classes = self._dataset(runner, lazy_init=True).classes
+        self.policy.check_room_for(classes.known)
+        self._earlier_memory(classes)
+
+    def after_train(self, runner: Runner) -> None:
+        dataset = self._dataset(runner, lazy_init=False)
+        candidates = self._scored if self.policy.strategy == "objectness" else self._unscored
+        by_rank = all_gather_object(list(candidates(runner, dataset)))
+        if runner.rank == 0:
+            joined = (candidate for share in by_rank for candidate in share)
+            earlier = self._earlier_memory(dataset.classes)
+            memory = update_memory(earlier, joined, dataset.classes.known, self.policy)
+            memory.save(Path(runner.work_dir, MEMORY_FILE))
+            runner.logger.info(f"The exemplar memory holds {len(memory.images)} images.")
+            if memory.classes_without_exemplars:
+                runner.logger.warning(f"The memory has no exemplar of {memory.classes_without_exemplars}.")
+        barrier()
+
+    def _earlier_memory(self, classes: TaskClasses) -> Memory | None:
+        memory = Memory.load(Path(self.previous)) if self.previous else None
+        remembered = memory.classes if memory else []
+        if remembered != list(classes.previous):
+            raise InputError(
+                f"ExemplarMemoryHook's `previous` memory ({self.previous}) has the classes {remembered}, "
+                f"but the earlier tasks had {list(classes.previous)}."
+            )
+        return memory
+
+    @staticmethod
+    def _dataset(runner: Runner, lazy_init: bool) -> OWODDataset:
+        config = runner.cfg.train_dataloader.dataset
+        while "dataset" in config:  # a wrapper, such as RepeatDataset
+            config = config.dataset
+        pipeline = runner.cfg.test_dataloader.dataset.pipeline
+        return DATASETS.build({**config, "view": "learn", "pipeline": pipeline, "lazy_init": lazy_init})
+
+    @staticmethod
+    def _unscored(runner: Runner, dataset: OWODDataset) -> Iterator[Candidate]:
+        for index in range(runner.rank, len(dataset), runner.world_size):
+            record = dataset.get_data_info(index)["record"]
+            yield from (Candidate(record.id, item.name, item.box, None) for item in record.objects)
+
+    @staticmethod
+    def _scored(runner: Runner, dataset: OWODDataset) -> Iterator[Candidate]:
+        model = detector_of(runner).eval()
+        sampler = {"type": "DefaultSampler", "shuffle": False, "round_up": False}
+        workers = runner.cfg.test_dataloader.get("num_workers", 0)
+        for batch in Runner.build_dataloader(
+            {"dataset": dataset, "sampler": sampler, "num_workers": workers}
+        ):
+            record = batch["data_samples"][0].record
+            objects = InstanceData(
+                bboxes=torch.tensor([item.box for item in record.objects]),
+                labels=torch.tensor(dataset.classes.labels(item.name for item in record.objects)),
+            )
+            (scores,) = model.score_objects(
+                **model.data_preprocessor(batch, False), objects=[objects]
+            ).tolist()
+            for item, score in zip(record.objects, scores, strict=True):
+                if score >= 0:
+                    yield Candidate(record.id, item.name, item.box, score)

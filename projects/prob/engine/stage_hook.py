@@ -1,0 +1,55 @@
+"""The start and the end of a training stage."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from mmdet.registry import HOOKS
+from mmengine.dist import master_only
+from mmengine.hooks import Hook
+from mmengine.model import is_model_wrapper
+from mmengine.optim import BaseOptimWrapper
+from mmengine.runner import Runner, set_random_seed
+
+from ..models.detector import PROBDETR
+from .checkpoints import MODEL_FILE, save_model
+
+
+def detector_of(runner: Runner) -> PROBDETR:
+    return runner.model.module if is_model_wrapper(runner.model) else runner.model
+
+
+@HOOKS.register_module()
+class TaskStageHook(Hook):
+    """Lets training start from an earlier task's weights, and saves ``model.safetensors`` at its end.
+
+    Args:
+        initial_weights: The same as ``load_from``, which a bare ``--resume`` clears even if there is no
+            checkpoint to resume from yet.
+    """
+
+    priority = "HIGH"
+
+    def __init__(self, initial_weights: str | None = None) -> None:
+        self.initial_weights = initial_weights
+        self._loaded = False
+
+    def after_load_checkpoint(self, runner: Runner, checkpoint: dict[str, Any]) -> None:
+        self._loaded = True
+        # Only training builds the optimizer. In a test, new classes would have random weights.
+        if isinstance(runner.optim_wrapper, BaseOptimWrapper) and "state_dict" in checkpoint:
+            checkpoint["state_dict"] = detector_of(runner).grown_state(checkpoint["state_dict"])
+
+    def before_train(self, runner: Runner) -> None:
+        if self.initial_weights and not self._loaded:
+            runner.load_checkpoint(self.initial_weights)
+
+    def before_train_epoch(self, runner: Runner) -> None:
+        # Checkpoints hold no random state. A seed for each epoch lets a resumed run draw the same numbers.
+        set_random_seed(
+            int(np.random.SeedSequence([runner.seed, runner.rank, runner.epoch]).generate_state(1)[0])
+        )
+
+    @master_only
+    def after_train(self, runner: Runner) -> None:
+        save_model(Path(runner.work_dir, MODEL_FILE), detector_of(runner).state_dict(), runner.cfg.to_dict())

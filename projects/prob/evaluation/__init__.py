@@ -1,0 +1,1 @@
+"""Open-world metrics. Only ``metric`` needs MMDetection."""

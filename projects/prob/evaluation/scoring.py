@@ -1,0 +1,156 @@
+"""The open-world metrics, in NumPy. ``docs/metrics.md`` defines them and the two protocols."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ..classes import UNKNOWN, TaskClasses
+from ..datasets.records import ImageRecord
+from ..errors import InputError
+from .matching import Detections, Objects, best_overlap, judge
+
+MAX_BOXES = 100  # per image, for the unknown metrics
+WI_RECALL = 0.8
+_AP_RULES = {"clean": ("all-point", "11-point"), "paper": ("11-point",)}  # the default first
+
+
+def ap_rule(protocol: str, ap: str | None) -> str:
+    """The AP rule to use, after checking that the protocol has it."""
+    if protocol not in _AP_RULES:
+        raise InputError(f"The protocol is {protocol!r}; choose one of {list(_AP_RULES)}.")
+    if ap is not None and ap not in _AP_RULES[protocol]:
+        raise InputError(f"The {protocol} protocol has no {ap!r} AP, only {list(_AP_RULES[protocol])}.")
+    return ap or _AP_RULES[protocol][0]
+
+
+def average_precision(recall: np.ndarray, precision: np.ndarray, rule: str) -> float:
+    """VOC's AP (Everingham et al., 2010), from recall and precision at each rank."""
+    envelope = np.maximum.accumulate(precision[::-1])[::-1]
+    if rule == "all-point":
+        return float(np.sum(np.diff(recall, prepend=0) * envelope))
+    # As in VOC's tools, arange's 0.3, 0.6 and 0.7 lie a hair above those recalls.
+    return float(np.append(envelope, 0)[np.searchsorted(recall, np.arange(0, 1.1, 0.1))].mean())
+
+
+def evaluate(
+    images: Sequence[ImageRecord],
+    detections: Detections,
+    classes: TaskClasses,
+    protocol: str = "clean",
+    ap: str | None = None,
+) -> dict[str, Any]:
+    """Every metric, ready for JSON. One that has no ground truth to go by is ``None``.
+
+    ``detections.images`` indexes ``images``. The order of images and detections has no effect.
+    """
+    rule = ap_rule(protocol, ap)
+    unknown = classes.unknown_label
+    objects = _objects(images, classes)
+    copies = np.ones(len(images), int)
+    if protocol == "paper":
+        copies = np.array([image.repeats for image in images], int)
+        objects = objects._replace(crowd=np.zeros_like(objects.crowd))
+        detections = _as_printed(detections)
+    objects, crowds = objects.take(~objects.crowd), objects.take(objects.crowd)
+    counted = objects.take(~objects.difficult)
+    totals = np.bincount(counted.labels, copies[counted.images], minlength=unknown + 1)
+
+    detections = detections.take(_best_first(detections, [image.id for image in images]))
+    detections = detections.take((detections.labels < unknown) | (_ranks(detections.images) < MAX_BOXES))
+    is_unknown = detections.labels == unknown
+    unknown_ranks = _ranks(detections.images[is_unknown])
+    hit, false = judge(detections, objects, crowds)
+    hits_at_10 = hit[is_unknown][unknown_ranks < 10].sum()
+    as_unknown = detections._replace(labels=np.full_like(detections.labels, unknown))
+    open_set = ~is_unknown & (best_overlap(as_unknown, objects) >= 0)
+
+    ap_by_class: dict[str, float] = {}
+    wi_errors = wi_detections = 0
+    by_label = np.argsort(detections.labels, kind="stable")
+    ends = np.cumsum(np.bincount(detections.labels, minlength=unknown + 1))
+    for label, rows in enumerate(np.split(by_label, ends[:-1])):
+        # A repeated image brings each detection again, but only the first can hit.
+        rows = np.repeat(rows, copies[detections.images[rows]])
+        again = np.diff(rows, prepend=-1) == 0
+        hits, judged = np.cumsum(hit[rows] & ~again), np.cumsum(hit[rows] | false[rows])
+        recall = hits / max(totals[label], 1)
+        if totals[label]:
+            precision = hits / judged.clip(min=1)
+            ap_by_class[classes.names[label]] = 100 * average_precision(recall, precision, rule)
+        if label < unknown and len(rows):
+            rank = np.abs(recall - WI_RECALL).argmin()
+            wi_errors += int(open_set[rows[: rank + 1]].sum())
+            wi_detections += int(judged[rank])
+
+    def mean_ap(names: Sequence[str]) -> float | None:
+        values = [ap_by_class[name] for name in names if name in ap_by_class]
+        return float(np.mean(values)) if values else None
+
+    def unknown_recall(found: int) -> float | None:
+        return float(100 * found / totals[unknown]) if totals[unknown] else None
+
+    return {
+        "protocol": protocol,
+        "AP_rule": rule,
+        "known_mAP": mean_ap(classes.known),
+        "previous_mAP": mean_ap(classes.previous),
+        "current_mAP": mean_ap(classes.current),
+        "unknown_recall": unknown_recall(hit[is_unknown].sum()),
+        "unknown_recall_at_10": unknown_recall(hits_at_10),
+        "unknown_AP": ap_by_class.get(UNKNOWN),
+        "unknown_boxes_per_image": float(copies[detections.images[is_unknown]].sum() / copies.sum()),
+        "A_OSE": int(copies[detections.images[open_set]].sum()),
+        "WI": wi_errors / wi_detections if wi_detections else 0.0,
+        "AP_by_class": {name: ap_by_class[name] for name in classes.known if name in ap_by_class},
+        "classes_without_ground_truth": [name for name in classes.known if name not in ap_by_class],
+        "images": int(copies.sum()),
+    }
+
+
+def _objects(images: Sequence[ImageRecord], classes: TaskClasses) -> Objects:
+    objects = [item for image in images for item in image.objects]
+    return Objects(
+        images=np.repeat(np.arange(len(images)), [len(image.objects) for image in images]),
+        labels=np.array(classes.labels(item.name for item in objects), int),
+        boxes=np.array([item.box for item in objects], float).reshape(-1, 4),
+        difficult=np.array([item.difficult for item in objects], bool),
+        crowd=np.array([item.crowd for item in objects], bool),
+    )
+
+
+def _round(values: np.ndarray, decimals: int) -> np.ndarray:
+    """Round as printing does. ``np.round`` scales first, which can move a value onto a half."""
+    rounded = np.round(values, decimals)
+    on_half = np.abs(values) * 10**decimals % 1 == 0.5
+    rounded[on_half] = [round(value, decimals) for value in values[on_half].tolist()]
+    return rounded
+
+
+def _as_printed(detections: Detections) -> Detections:
+    """The precision that is left after the release writes its 1-based detections as text."""
+    to_one_based = np.array([1, 1, 0, 0])
+    boxes = _round(detections.boxes + to_one_based, 1) - to_one_based
+    return detections._replace(boxes=boxes, scores=_round(detections.scores, 3))
+
+
+def _best_first(detections: Detections, image_ids: Sequence[str]) -> np.ndarray:
+    """The order of falling score, then image id, box and label."""
+    id_ranks = np.argsort(np.argsort(image_ids))
+    keys = np.unique(-detections.scores, return_inverse=True)[1] * len(id_ranks) + id_ranks[detections.images]
+    order = np.argsort(keys)
+    # Sorting by box is slow, and only equal scores within one image need it.
+    equal = np.diff(keys[order]) == 0
+    tied = np.flatnonzero(np.append(equal, False) | np.append(False, equal)) if len(keys) else order
+    rows = order[tied]
+    order[tied] = rows[np.lexsort((detections.labels[rows], *detections.boxes[rows].T[::-1], keys[rows]))]
+    return order
+
+
+def _ranks(groups: np.ndarray) -> np.ndarray:
+    """For each entry, how many earlier entries are in its group."""
+    order = np.argsort(groups, kind="stable")
+    sizes = np.bincount(groups)
+    ranks = np.empty_like(order)
+    ranks[order] = np.arange(len(order)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
+    return ranks

@@ -1,0 +1,36 @@
+"""Results as the paper's table."""
+
+from collections.abc import Mapping
+from typing import Any
+
+_COLUMNS = {  # heading: key and decimals
+    "U-Recall": ("unknown_recall", 1),
+    "mAP prev": ("previous_mAP", 1),
+    "mAP curr": ("current_mAP", 1),
+    "mAP both": ("known_mAP", 1),
+    "A-OSE": ("A_OSE", 0),
+    "WI": ("WI", 4),
+    "U-Rec@10": ("unknown_recall_at_10", 1),
+    "U-AP": ("unknown_AP", 1),
+    "U/image": ("unknown_boxes_per_image", 1),
+}
+
+
+def format_table(reports: Mapping[str, Mapping[str, Any]]) -> str:
+    """One row for each named report of ``evaluate``. All must be of one protocol."""
+    rows = [["", *_COLUMNS]]
+    for name, report in reports.items():
+        cells = (
+            "-" if report[key] is None else f"{report[key]:.{places}f}" for key, places in _COLUMNS.values()
+        )
+        rows.append([name, *cells])
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    first = next(iter(reports.values()))
+    lines = [f"Protocol {first['protocol']}, {first['AP_rule']} AP50, {first['images']} images"]
+    lines += ["  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in rows]
+    left_out = dict.fromkeys(
+        name for report in reports.values() for name in report["classes_without_ground_truth"]
+    )
+    if left_out:
+        lines.append(f"Left out of the means, having no ground truth: {', '.join(left_out)}")
+    return "\n".join(lines)

@@ -1,0 +1,1 @@
+"""The detector, its heads and its losses."""

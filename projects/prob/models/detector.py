@@ -1,0 +1,118 @@
+"""PROB's detector: Deformable DETR with an open-world head."""
+
+from copy import deepcopy
+from typing import Any
+
+import torch
+from mmdet.models import DeformableDETR, DetectionTransformer
+from mmdet.registry import MODELS
+from mmdet.structures import DetDataSample
+from mmengine.structures import InstanceData
+from torch import Tensor
+
+from ..errors import InputError
+from ..ops.attention import DeformableAttention
+from .head import PROBHead, decode_class_names
+
+CLASS_NAMES_KEY = "bbox_head._extra_state"
+
+
+def _own_attention(stock: Any) -> DeformableAttention:
+    return DeformableAttention(
+        stock.embed_dims, stock.num_heads, stock.num_levels, stock.num_points, stock.dropout.p
+    )
+
+
+@MODELS.register_module()
+class PROBDETR(DeformableDETR):
+    """One-stage Deformable DETR with a ``PROBHead``, on our own attention.
+
+    Args:
+        num_feature_levels: The number of maps that the neck returns.
+        config: The arguments of ``DetectionTransformer``.
+    """
+
+    bbox_head: PROBHead
+    with_box_refine = False
+    as_two_stage = False
+
+    def __init__(self, num_feature_levels: int = 4, **config: Any) -> None:
+        self.num_feature_levels = num_feature_levels
+        # DeformableDETR's own constructor only configures the two options above. The copy is because
+        # MMDetection's constructors write into their configs.
+        DetectionTransformer.__init__(self, **deepcopy(config))
+
+    def _init_layers(self) -> None:
+        super()._init_layers()
+        for layer in self.encoder.layers:
+            layer.self_attn = _own_attention(layer.self_attn)
+        for layer in self.decoder.layers:
+            layer.cross_attn = _own_attention(layer.cross_attn)
+        torch.nn.init.normal_(self.level_embed)  # MMDetection leaves it as uninitialised memory
+
+    def init_weights(self) -> None:
+        super().init_weights()
+        for module in self.modules():
+            if isinstance(module, DeformableAttention):
+                module.reset_parameters()
+
+    def pre_decoder(self, *args: Any, **kwargs: Any) -> tuple[dict, dict]:
+        decoder_inputs, _ = super().pre_decoder(*args, **kwargs)
+        return decoder_inputs, {}  # the head takes no encoder proposals
+
+    @torch.no_grad()
+    def score_objects(
+        self, inputs: Tensor, data_samples: list[DetDataSample], objects: list[InstanceData]
+    ) -> Tensor:
+        """The objectness of labelled objects; see ``PROBHead.score_objects``."""
+        head_inputs = self.forward_transformer(self.extract_feat(inputs), data_samples)
+        return self.bbox_head.score_objects(**head_inputs, batch_data_samples=data_samples, objects=objects)
+
+    def grown_state(self, state: dict[str, Tensor]) -> dict[str, Tensor]:
+        """An earlier task's weights, fitted to this model.
+
+        Classifier rows move by class name, and a new class keeps the row it has now. Weights with a
+        class that this model lacks come back unchanged, and loading them fails.
+        """
+        if CLASS_NAMES_KEY not in state:
+            return state
+        head = self.bbox_head
+        earlier = decode_class_names(state[CLASS_NAMES_KEY])
+        if not set(earlier) <= set(head.classes):
+            return state
+        grown = {**state, CLASS_NAMES_KEY: head.get_extra_state()}
+        for name, fresh in head.classifier.state_dict(prefix="bbox_head.classifier.").items():
+            if state[name].shape[1:] == fresh.shape[1:]:
+                grown[name] = fresh.clone()
+                grown[name][[head.classes.index(known) for known in earlier]] = state[name].to(fresh)
+        return grown
+
+    def misfits(self, state: dict[str, Tensor]) -> list[str]:
+        """The tensors that only one of ``state`` and this model has, or else those whose shapes differ."""
+        own = self.state_dict()
+        return sorted(own.keys() ^ state.keys()) or [key for key in own if own[key].shape != state[key].shape]
+
+    def _load_from_state_dict(self, state_dict: dict[str, Tensor], prefix: str, *args: Any) -> None:
+        # MMEngine only logs a mismatch, and would go on with a half-random model.
+        self._check_fit({key.removeprefix(prefix): value for key, value in state_dict.items()})
+        super()._load_from_state_dict(state_dict, prefix, *args)
+
+    def _check_fit(self, state: dict[str, Tensor]) -> None:
+        if not self.state_dict().keys() & state.keys():
+            raise InputError(
+                "None of the checkpoint's weights belong to this model. "
+                "If it is from the authors' release, run `prob zoo convert` on it first."
+            )
+        if CLASS_NAMES_KEY not in state:
+            return  # another detector's weights, as a start for training
+        classes = decode_class_names(state[CLASS_NAMES_KEY])
+        if classes != list(self.bbox_head.classes):
+            raise InputError(
+                f"The checkpoint's classes are {classes[:-1]}, but the config's are "
+                f"{list(self.bbox_head.classes[:-1])}. Use the config of the checkpoint's own task."
+            )
+        if misfits := self.misfits(state):
+            raise InputError(
+                f"The checkpoint is of another architecture than the config: {len(misfits)} tensors "
+                f"differ, such as {misfits[:3]}. Use the checkpoint's own config."
+            )

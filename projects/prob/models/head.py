@@ -1,0 +1,168 @@
+"""The class, box and objectness heads that all decoder layers share."""
+
+import json
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from mmdet.models.layers import inverse_sigmoid
+from mmdet.registry import MODELS
+from mmdet.structures import DetDataSample
+from mmdet.structures.bbox import bbox_cxcywh_to_xyxy, bbox_xyxy_to_cxcywh, get_box_tensor
+from mmengine.model import BaseModule
+from mmengine.structures import InstanceData
+from torch import Tensor, nn
+
+from ..classes import TaskClasses
+from ..errors import InputError
+from .losses import QueryOutputs, SetCriterion, Targets
+from .objectness import ProbObjectnessHead
+
+
+def decode_class_names(state: Tensor) -> list[str]:
+    """The inverse of ``PROBHead.get_extra_state``."""
+    return json.loads(bytes(state.tolist()))
+
+
+def _box_scale(sample: DetDataSample, original: bool) -> list[float]:
+    """Width, height, width, height of the model's input, in its own pixels or the original image's."""
+    height, width = sample.img_shape[:2]
+    x_scale, y_scale = sample.get("scale_factor", (1, 1)) if original else (1, 1)
+    return [width / x_scale, height / y_scale] * 2
+
+
+@MODELS.register_module()
+class PROBHead(BaseModule):
+    """Scores a class as ``objectness * sigmoid(logit)``, with ``unknown`` as one more class.
+
+    Args:
+        classes: The known classes in the order learned. They are stored with the weights.
+        objectness: The config of a ``ProbObjectnessHead``.
+        loss: The fields of ``SetCriterion``.
+        test_cfg: ``max_per_img`` is the number of (query, class) pairs returned.
+    """
+
+    def __init__(
+        self,
+        classes: Sequence[str] = (),
+        embed_dims: int = 256,
+        objectness: dict | None = None,
+        loss: dict | None = None,
+        test_cfg: dict | None = None,
+        train_cfg: None = None,
+    ) -> None:
+        super().__init__()
+        if not classes:
+            raise InputError(
+                "`model.bbox_head.classes` is empty. If this config is a recipe, give it to `prob run`; "
+                "with --configs-only that writes a config for each stage."
+            )
+        self.classes = TaskClasses.at_task([classes]).names
+        self.max_per_img = (test_cfg or {}).get("max_per_img", 100)
+        self.criterion = SetCriterion(**(loss or {}))
+        self.classifier = nn.Linear(embed_dims, len(self.classes))
+        self.regressor = nn.Sequential(
+            nn.Linear(embed_dims, embed_dims),
+            nn.ReLU(),
+            nn.Linear(embed_dims, embed_dims),
+            nn.ReLU(),
+            nn.Linear(embed_dims, 4),
+        )
+        self.objectness: ProbObjectnessHead = MODELS.build(
+            {"type": "ProbObjectnessHead", "embed_dims": embed_dims, **(objectness or {})}
+        )
+
+    @torch.no_grad()
+    def init_weights(self) -> None:
+        """Every class starts at probability 0.01, and every box small and on its reference point."""
+        self.classifier.bias.fill_(-math.log(99))
+        last = self.regressor.get_submodule("4")
+        last.get_parameter("weight").zero_()
+        last.get_parameter("bias").copy_(torch.tensor([0, 0, -2, -2]))
+
+    def get_extra_state(self) -> Tensor:
+        # In the state dict, the names reach every way of loading weights; as bytes, they suit safetensors.
+        return torch.tensor(list(json.dumps(self.classes).encode()), dtype=torch.uint8)
+
+    def set_extra_state(self, state: Any) -> None:
+        """The names come from the config; ``PROBDETR`` has already checked that the weights agree."""
+
+    def forward(self, hidden_states: Tensor, references: Sequence[Tensor]) -> QueryOutputs:
+        """From the queries (layers, batch, queries, D) and each layer's reference points, in float32."""
+        with torch.autocast(hidden_states.device.type, enabled=False):
+            queries = hidden_states.float()
+            centres = inverse_sigmoid(torch.stack(list(references[: len(queries)])).float())
+            boxes = (self.regressor(queries) + nn.functional.pad(centres, (0, 2))).sigmoid()
+            distances = torch.stack([self.objectness(layer) for layer in queries])
+            return QueryOutputs(self.classifier(queries), boxes, distances)
+
+    def loss(
+        self, hidden_states: Tensor, references: Sequence[Tensor], batch_data_samples: list[DetDataSample]
+    ) -> dict[str, Tensor]:
+        """The last layer's losses under their own names, and layer i's as ``di.name``."""
+        outputs = self(hidden_states, references)
+        objects = [sample.gt_instances for sample in batch_data_samples]
+        targets = self._targets(objects, batch_data_samples, original=False)
+        with torch.autocast(hidden_states.device.type, enabled=False):
+            losses = self.criterion(outputs, targets, self.objectness.embed_dims)
+        prefixes = [*(f"d{layer}." for layer in range(len(hidden_states) - 1)), ""]
+        return {
+            prefix + name: value
+            for name, by_layer in losses.items()
+            for prefix, value in zip(prefixes, by_layer, strict=True)
+        }
+
+    def predict(
+        self,
+        hidden_states: Tensor,
+        references: Sequence[Tensor],
+        batch_data_samples: list[DetDataSample],
+        rescale: bool = True,
+    ) -> list[InstanceData]:
+        """The best (query, class) pairs by falling score: no threshold, no NMS, boxes not clipped."""
+        logits, boxes, distances = (output[0] for output in self._last_layer(hidden_states, references))
+        objectness = self.objectness.objectness(distances)
+        pair_scores = (objectness[..., None] * logits.sigmoid()).flatten(1)
+        scores, pairs = pair_scores.topk(min(self.max_per_img, pair_scores.shape[1]))
+        queries, labels = pairs // len(self.classes), pairs % len(self.classes)
+        corners = bbox_cxcywh_to_xyxy(boxes)
+        return [
+            InstanceData(
+                bboxes=corners[image, queries[image]] * corners.new_tensor(_box_scale(sample, rescale)),
+                scores=scores[image],
+                labels=labels[image],
+                objectness=objectness[image, queries[image]],
+            )
+            for image, sample in enumerate(batch_data_samples)
+        ]
+
+    def score_objects(
+        self,
+        hidden_states: Tensor,
+        references: Sequence[Tensor],
+        batch_data_samples: list[DetDataSample],
+        objects: list[InstanceData],
+    ) -> Tensor:
+        """The objectness of the query matched to each object, whose box is in original pixels.
+
+        Returns (batch, objects), with -1 for padding and for objects that no query was left for.
+        """
+        outputs = self._last_layer(hidden_states, references)
+        targets = self._targets(objects, batch_data_samples, original=True)
+        layer, image, query, target = self.criterion.match(outputs, targets)
+        scores = outputs.distances.new_full(targets.labels.shape, -1)
+        scores[image, target] = self.objectness.objectness(outputs.distances[layer, image, query])
+        return scores
+
+    def _last_layer(self, hidden_states: Tensor, references: Sequence[Tensor]) -> QueryOutputs:
+        return self(hidden_states[-1:], references[len(hidden_states) - 1 :])
+
+    def _targets(self, objects: list[InstanceData], samples: list[DetDataSample], original: bool) -> Targets:
+        like = self.classifier.weight
+        boxes = [
+            get_box_tensor(instances.bboxes).to(like) / like.new_tensor(_box_scale(sample, original))
+            for instances, sample in zip(objects, samples, strict=True)
+        ]
+        labels = [instances.labels.to(like.device, torch.long) for instances in objects]
+        return Targets.pad(labels, [bbox_xyxy_to_cxcywh(corners) for corners in boxes])

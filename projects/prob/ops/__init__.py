@@ -1,0 +1,1 @@
+"""Multi-scale deformable attention, with nothing to compile at install time."""

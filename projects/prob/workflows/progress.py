@@ -1,0 +1,64 @@
+"""Progress and time left across all stages of a run."""
+
+import time
+from datetime import timedelta
+from typing import Any
+
+from mmengine.hooks import Hook
+from mmengine.runner import Runner
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
+
+_LINE_INTERVAL = 10  # seconds
+
+
+class RunProgress(Hook):
+    """A bar on a terminal, and otherwise a line now and then. Time left goes by the images still to train on.
+
+    Args:
+        planned: For each stage still to train, the expected number of images over all its epochs.
+    """
+
+    def __init__(self, planned: dict[str, int]) -> None:
+        self.remaining = dict(planned)
+        self.stage = ""
+        self.bar = Progress(
+            BarColumn(20), TaskProgressColumn(), TextColumn("{task.description}"), transient=True
+        )
+        self.bar.disable = not self.bar.console.is_terminal
+        self._row = self.bar.add_task("starting", total=None)
+        self._images, self._seconds = 0, 0.0
+        self._last_step = self._last_line = time.monotonic()
+
+    def say(self, line: str) -> None:
+        self.bar.console.out(line, highlight=False)
+
+    def before_train(self, runner: Runner) -> None:
+        self.remaining[self.stage] = len(runner.train_dataloader.dataset) * (runner.max_epochs - runner.epoch)
+        resumed = f", resuming after epoch {runner.epoch}" if runner.epoch else ""
+        self.say(
+            f"{self.stage}: {runner.max_epochs} epochs of {len(runner.train_dataloader.dataset)} images{resumed}"
+        )
+        self._last_step = time.monotonic()
+
+    def after_train_iter(
+        self, runner: Runner, batch_idx: int, data_batch: Any = None, outputs: Any = None
+    ) -> None:
+        now, images = time.monotonic(), len(data_batch["inputs"])
+        self.remaining[self.stage] = max(self.remaining[self.stage] - images, 0)
+        self._images += images
+        self._seconds += now - self._last_step
+        self._last_step = now
+        to_do = sum(self.remaining.values())
+        left = timedelta(seconds=round(to_do * self._seconds / self._images))
+        loss = runner.message_hub.get_scalar("train/loss").mean(20)
+        status = (
+            f"{self.stage}: epoch {runner.epoch + 1}/{runner.max_epochs}, loss {loss:.2f}, {left} left in all"
+        )
+        self.bar.update(self._row, description=status, completed=self._images, total=self._images + to_do)
+        if self.bar.disable and now - self._last_line >= _LINE_INTERVAL:
+            self._last_line = now
+            self.say(status)
+
+    def after_train_epoch(self, runner: Runner) -> None:
+        if runner.epoch + 1 == runner.max_epochs:
+            self.bar.update(self._row, description=f"{self.stage}: saving and scoring")

@@ -1,0 +1,186 @@
+"""From a recipe, which describes a whole protocol, to an ordinary MMEngine config for each stage."""
+
+from collections.abc import Iterator, Mapping
+from copy import deepcopy
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Any
+
+from mmengine import Config
+
+from ..classes import TaskClasses
+from ..configs import config_path
+from ..datasets.memory import MEMORY_FILE, MemoryPolicy
+from ..engine.checkpoints import MODEL_FILE
+from ..errors import InputError
+
+_RECIPE_KEYS = ("tasks", "stages", "exemplars", "data_root", "image_scale")
+_PIXEL_KEYS = ("scale", "scales", "crop_size")
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """One entry of a recipe's ``stages``."""
+
+    epochs: int
+    lr: float
+    backbone_lr: float | None = None  # by default the same as lr
+    lr_drop: int | None = None  # the rate falls tenfold after every so many epochs
+    warmup_steps: int = 0
+
+
+@dataclass(frozen=True)
+class Stage:
+    name: str
+    classes: TaskClasses
+    config: dict
+    memory_policy: MemoryPolicy | None  # in a stage that chooses exemplars
+
+    @property
+    def folder(self) -> Path:
+        return Path(self.config["work_dir"])
+
+    @property
+    def config_file(self) -> Path:
+        # Outside the stage's folder, where every Runner overwrites it with its own options.
+        return self.folder.parent / "configs" / f"{self.name}.py"
+
+
+def load_recipe(recipe: str | Path, options: Mapping[str, Any] | None = None) -> dict:
+    """Read a recipe file, or a shipped recipe by name, and apply ``options`` as ``--cfg-options`` does."""
+    path = recipe if Path(recipe).is_file() else config_path(str(recipe))
+    try:
+        config = Config.fromfile(path)
+        config.merge_from_dict(dict(options or {}))
+    except (SyntaxError, NameError, KeyError, TypeError, ImportError) as error:
+        raise InputError(f"{path} cannot be read with these options: {error}") from error
+    if missing := [key for key in ("tasks", "stages", "data_root", "model") if key not in config]:
+        raise InputError(
+            f"{path} is not a recipe: it sets no {missing}. A stage's config goes to tools/train.py."
+        )
+    return config.to_dict()
+
+
+def plan_stages(recipe: dict, work_dir: Path) -> list[Stage]:
+    """The stages in order. A stage's config names no class of a later task."""
+    TaskClasses.at_task(recipe["tasks"])
+    stages = []
+    weights, memory = recipe.get("load_from"), None
+    for task, kind, schedule in _schedules(recipe):
+        name = f"t{task}-{kind}"
+        tasks = [list(names) for names in recipe["tasks"][:task]]
+        classes = TaskClasses.at_task(tasks)
+        config = deepcopy({key: value for key, value in recipe.items() if key not in _RECIPE_KEYS})
+        config.update(work_dir=str(work_dir.absolute() / name), load_from=weights, experiment_name=name)
+        config["model"]["bbox_head"]["classes"] = list(classes.known)
+        _set_schedule(config, schedule)
+        train_view = {"view": "replay", "memory": memory} if kind == "replay" else {"view": "learn"}
+        _set_data(config, recipe, tasks, train_view)
+
+        hooks = [{"type": "TaskStageHook", "initial_weights": weights}]
+        policy = None if kind == "replay" else _memory_policy(recipe, task, classes)
+        if policy:
+            hooks.append({"type": "ExemplarMemoryHook", "previous": memory, **vars(policy)})
+            memory = str(Path(config["work_dir"], MEMORY_FILE))
+        config["custom_hooks"] = [*hooks, *config.get("custom_hooks", [])]
+        weights = str(Path(config["work_dir"], MODEL_FILE))
+        stages.append(Stage(name, classes, config, policy))
+    return stages
+
+
+def _schedules(recipe: dict) -> Iterator[tuple[int, str, Schedule]]:
+    stages, last = recipe["stages"], len(recipe["tasks"])
+    _check_keys("stages", stages, ["base", "learn", "replay"])
+    replays = stages.get("replay") is not None
+    if replays and last > 1 and not recipe.get("exemplars"):
+        raise InputError("The recipe has a replay stage but no `exemplars`. Set both, or stages.replay=None.")
+    for task in range(1, last + 1):
+        for kind in ["base"] if task == 1 else ["learn", "replay"] if replays else ["learn"]:
+            where, settings = f"stages.{kind}", stages.get(kind) or {}
+            _check_keys(where, settings, [field.name for field in fields(Schedule)])
+            settings = _for_task(where, settings, task, range(1, 2) if task == 1 else range(2, last + 1))
+            if not (
+                isinstance(settings.get("epochs"), int)
+                and settings["epochs"] > 0
+                and settings.get("lr", 0) > 0
+            ):
+                raise InputError(
+                    f"`{where}` needs whole `epochs` and an `lr`, both above 0; it has {settings}."
+                )
+            yield task, kind, Schedule(**settings)
+
+
+def _memory_policy(recipe: dict, task: int, classes: TaskClasses) -> MemoryPolicy | None:
+    if not recipe.get("exemplars"):
+        return None
+    _check_keys("exemplars", recipe["exemplars"], ["strategy", "per_class", "budget", "budget_per_class"])
+    settings = _for_task("exemplars", recipe["exemplars"], task, range(1, len(recipe["tasks"]) + 1))
+    per_class = settings.pop("budget_per_class", None)
+    if settings.get("budget") is None:
+        if per_class is None:
+            raise InputError("`exemplars` needs a `budget` or a `budget_per_class`, in images.")
+        settings["budget"] = per_class * len(classes.known)
+    policy = MemoryPolicy(**settings, seed=recipe.get("randomness", {}).get("seed") or 0)
+    policy.check_room_for(classes.known)
+    return policy
+
+
+def _check_keys(where: str, settings: dict, allowed: list[str]) -> None:
+    if strays := [key for key in settings if key not in allowed]:
+        raise InputError(f"`{where}` has no setting {strays[0]!r}; it takes {allowed}.")
+
+
+def _for_task(where: str, settings: dict, task: int, tasks: range) -> dict:
+    """A setting is one value for all of ``tasks``, or a list with one for each."""
+    chosen = dict(settings)
+    for key, value in settings.items():
+        if isinstance(value, list | tuple):
+            if len(value) != len(tasks):
+                raise InputError(f"`{where}.{key}` has {len(value)} values for the tasks {list(tasks)}.")
+            chosen[key] = value[tasks.index(task)]
+    return chosen
+
+
+def _set_schedule(config: dict, schedule: Schedule) -> None:
+    """Fill in MMEngine's keys. One that the recipe sets itself holds for every stage."""
+    config["train_cfg"] = {"by_epoch": True, "max_epochs": schedule.epochs, **config.get("train_cfg", {})}
+    wrapper = config["optim_wrapper"]
+    wrapper["optimizer"].setdefault("lr", schedule.lr)
+    if schedule.backbone_lr is not None:
+        multipliers = wrapper.setdefault("paramwise_cfg", {}).setdefault("custom_keys", {})
+        multipliers.setdefault("backbone", {"lr_mult": schedule.backbone_lr / schedule.lr})
+    schedulers: list[dict] = []
+    if schedule.warmup_steps:
+        schedulers.append(
+            {"type": "LinearLR", "start_factor": 0.01, "by_epoch": False, "end": schedule.warmup_steps}
+        )
+    if schedule.lr_drop:
+        schedulers.append({"type": "StepLR", "step_size": schedule.lr_drop, "gamma": 0.1})
+    config.setdefault("param_scheduler", schedulers or None)
+
+
+def _set_data(config: dict, recipe: dict, tasks: list[list[str]], train_view: dict) -> None:
+    views = {
+        "train_dataloader": train_view,
+        "val_dataloader": {"view": "test"},
+        "test_dataloader": {"view": "test"},
+    }
+    for key, view in views.items():
+        if loader := config.get(key):
+            if not loader.get("num_workers"):
+                loader["persistent_workers"] = False  # PyTorch refuses it without workers
+            dataset = loader["dataset"]
+            dataset.update(view, tasks=tasks)
+            dataset["data_root"] = str(
+                Path(dataset.get("data_root", recipe["data_root"])).expanduser().absolute()
+            )
+            dataset["pipeline"] = _scaled(dataset["pipeline"], recipe.get("image_scale", 1))
+
+
+def _scaled(value: Any, factor: float, in_pixels: bool = False) -> Any:
+    """A pipeline with every size in pixels multiplied by ``factor``."""
+    if isinstance(value, dict):
+        return {key: _scaled(item, factor, key in _PIXEL_KEYS) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return type(value)(_scaled(item, factor, in_pixels) for item in value)
+    return max(round(value * factor), 1) if in_pixels and isinstance(value, int) else value

@@ -1,0 +1,142 @@
+"""Take a recipe through all its stages."""
+
+import io
+import logging
+import sys
+from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import Any
+
+from mmengine import Config
+from mmengine.runner import Runner
+
+from ..datasets.memory import MEMORY_FILE
+from ..datasets.reading import read_annotations, require_image_files
+from ..datasets.records import Annotations
+from ..datasets.views import learn_view
+from ..engine.checkpoints import MODEL_FILE
+from ..engine.plain_config import config_to_python
+from ..evaluation.table import format_table
+from ..files import read_json, write_atomically, write_json
+from . import run_folder
+from .progress import RunProgress
+from .recipe import Stage, plan_stages
+
+RESULTS_FILE = "results.json"
+METRICS_FILE = "metrics.json"
+
+
+def run_recipe(
+    recipe: dict, work_dir: Path, configs_only: bool = False, extra_outputs: Sequence[Path] = ()
+) -> dict[str, Any]:
+    """Train and test every stage that ``work_dir`` does not have yet. Returns what ``results.json`` holds."""
+    stages = plan_stages(recipe, work_dir)
+    datasets = (stages[0].config[key]["dataset"] for key in ("train_dataloader", "test_dataloader"))
+    train, test = (read_annotations(dataset["data_root"], dataset.get("split")) for dataset in datasets)
+    planned = _check_data(stages, train, test)
+    outputs = [work_dir / RESULTS_FILE, work_dir / MODEL_FILE, *extra_outputs]
+    outputs += [path for stage in stages for path in (stage.folder, stage.config_file)]
+
+    with run_folder.claim(work_dir, run_folder.describe_run(recipe, (train, test)), outputs):
+        for stage in stages:
+            write_atomically(stage.config_file, config_to_python(stage.config).encode())
+        if configs_only:
+            return {"configs": [str(stage.config_file) for stage in stages]}
+        progress = RunProgress({stage.name: planned[stage.name] for stage in stages if not _trained(stage)})
+        with progress.bar:
+            reports = {stage.name: _run_stage(stage, progress) for stage in stages}
+        write_atomically(work_dir / MODEL_FILE, (stages[-1].folder / MODEL_FILE).read_bytes())
+        results = {"format_version": run_folder.FORMAT_VERSION, "stages": reports}
+        write_json(work_dir / RESULTS_FILE, results)
+    return results
+
+
+def format_results(results: dict[str, Any]) -> str:
+    """A table for each protocol, with a row for each stage."""
+    tables: dict[str, dict] = defaultdict(dict)
+    for stage, reports in results["stages"].items():
+        for protocol, report in reports.items():
+            tables[protocol][stage] = report
+    return "\n\n".join(map(format_table, tables.values()))
+
+
+def _check_data(stages: list[Stage], train: Annotations, test: Annotations) -> dict[str, int]:
+    """Refuse now what would stop a later stage. Returns about how many images each stage will train on."""
+    require_image_files(test.source, test.images)
+    planned, remembered = {}, 0
+    for stage in stages:
+        test.check(stage.classes.known)
+        if stage.config["train_dataloader"]["dataset"]["view"] == "replay":
+            count = remembered
+        else:
+            train.check(stage.classes.current)
+            images = learn_view(train, stage.classes)
+            require_image_files(train.source, images)
+            count = len(images)
+        if policy := stage.memory_policy:
+            added = min(count, policy.per_class * len(stage.classes.current))
+            remembered = min(remembered + added, policy.budget, len(train.images))
+        planned[stage.name] = count * stage.config["train_cfg"]["max_epochs"]
+    return planned
+
+
+def _trained(stage: Stage) -> bool:
+    has_memory = not stage.memory_policy or (stage.folder / MEMORY_FILE).exists()
+    return has_memory and (stage.folder / MODEL_FILE).exists()
+
+
+def _checkpoints(stage: Stage) -> list[Path]:
+    """Oldest first. MMEngine's own note of the last one is not written atomically."""
+    return sorted(stage.folder.glob("epoch_*.pth"), key=lambda path: int(path.stem.removeprefix("epoch_")))
+
+
+def _run_stage(stage: Stage, progress: RunProgress) -> dict[str, dict]:
+    """Do what is still missing, and return the stage's report under each protocol."""
+    metrics_file = stage.folder / METRICS_FILE
+    if _trained(stage) and metrics_file.exists():
+        progress.say(f"{stage.name}: already done")
+        return read_json(metrics_file)
+    config = Config.fromfile(stage.config_file)
+    if _trained(stage):
+        config.load_from = str(stage.folder / MODEL_FILE)
+        runner = _quiet_runner(config)
+    else:
+        metrics_file.unlink(missing_ok=True)
+        if checkpoints := _checkpoints(stage):
+            config.resume, config.load_from = True, str(checkpoints[-1])
+        runner = _quiet_runner(config)
+        progress.stage = stage.name
+        runner.register_hook(progress, priority="LOW")
+        runner.train()
+    for checkpoint in _checkpoints(stage)[:-1]:
+        checkpoint.unlink()
+    reports = _by_protocol(runner.test())
+    write_json(metrics_file, reports)
+    return reports
+
+
+def _quiet_runner(config: Config) -> Runner:
+    """A runner whose log file gets everything, and the console only warnings."""
+    with redirect_stdout(io.StringIO()) as opening_lines:
+        runner = Runner.from_cfg(config)
+    for handler in runner.logger.handlers:
+        if isinstance(handler, logging.StreamHandler) and handler.stream is opening_lines:
+            handler.setLevel(logging.WARNING)
+            handler.setStream(sys.stderr)
+            handler.addFilter(
+                lambda record: "deprecated in future" not in record.getMessage()
+            )  # its own code
+    return runner
+
+
+def _by_protocol(metrics: dict[str, Any]) -> dict[str, dict]:
+    """Undo the evaluator's joining of its metrics into ``prefix/key``."""
+    by_prefix: dict[str, dict] = defaultdict(dict)
+    for name, value in metrics.items():
+        prefix, _, key = name.rpartition("/")
+        by_prefix[prefix][key] = value
+    return {
+        prefix or report["protocol"]: report for prefix, report in by_prefix.items() if "protocol" in report
+    }

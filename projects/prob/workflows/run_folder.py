@@ -1,0 +1,80 @@
+"""A run's folder: one run at a time, and only ever the same run."""
+
+import hashlib
+import json
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from ..datasets.records import Annotations
+from ..engine.plain_config import config_to_json
+from ..errors import InputError
+from ..files import check_format_version, read_json, write_json
+
+FORMAT_VERSION = 1
+RUN_FILE = "run.json"
+# These may change between one start and the next: they do not change what is learned.
+_INCIDENTAL = {
+    "data_root",
+    "num_workers",
+    "persistent_workers",
+    "default_hooks",
+    "env_cfg",
+    "visualizer",
+    "log_level",
+}
+
+
+def describe_run(recipe: dict, splits: Iterable[Annotations]) -> dict[str, Any]:
+    """What makes a run this run: each setting by its dotted name, and a digest of the annotations."""
+
+    def flatten(config: dict, prefix: str) -> Iterator[tuple[str, Any]]:
+        for key, value in config.items():
+            if key not in _INCIDENTAL:
+                yield from (
+                    flatten(value, f"{prefix}{key}.") if isinstance(value, dict) else [(prefix + key, value)]
+                )
+
+    digest = hashlib.sha256()
+    for annotations in splits:
+        digest.update(
+            json.dumps([(image.id, image.repeats, image.objects) for image in annotations.images]).encode()
+        )
+    return {**dict(flatten(json.loads(config_to_json(recipe)), "")), "annotations": digest.hexdigest()}
+
+
+@contextmanager
+def claim(folder: Path, settings: dict[str, Any], outputs: Iterable[Path]) -> Iterator[None]:
+    """Hold ``folder`` for the run with these ``settings``, which is going to write ``outputs``."""
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = FileLock(folder / ".lock").acquire(blocking=False)
+    except Timeout:
+        raise InputError(f"Another run is working in {folder}. Wait for it, or use another folder.") from None
+    with lock:
+        _check_same_run(folder, settings, outputs)
+        write_json(folder / RUN_FILE, {"format_version": FORMAT_VERSION, "settings": settings})
+        yield
+
+
+def _check_same_run(folder: Path, settings: dict[str, Any], outputs: Iterable[Path]) -> None:
+    run_file = folder / RUN_FILE
+    if not run_file.exists():
+        if taken := [path for path in outputs if path.exists()]:
+            raise InputError(
+                f"{taken[0]} is not from a run of ours and is left as it is. Use another folder."
+            )
+        return
+    stored = read_json(run_file)
+    check_format_version(run_file, stored.get("format_version"), FORMAT_VERSION)
+    before = stored["settings"]
+    changed = sorted(key for key in {*before, *settings} if before.get(key) != settings.get(key))
+    # A run that failed before its first checkpoint has nothing to protect, and its settings may be the cause.
+    if changed and any(path.suffix in (".pth", ".safetensors") for path in folder.glob("t*-*/*")):
+        raise InputError(
+            f"{folder} holds a run with other {', '.join(changed[:5])}. "
+            "Resume it as it was started, or use another folder."
+        )

@@ -1,0 +1,1 @@
+"""Stored models: loading ours, and converting the authors'."""

@@ -1,0 +1,31 @@
+import os
+
+import pytest
+from hypothesis import settings
+from support import SHARED, shrunk_demo, write_tiny_scenes
+
+from prob_owod.workflows.run import run_recipe
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def shared():
+    if not SHARED.is_dir():
+        assert not os.environ.get("CI"), f"CI must have the reference data at {SHARED}"
+        pytest.skip(f"needs the reference values and sample data in {SHARED}")
+    return SHARED
+
+
+@pytest.fixture(scope="session")
+def scenes(tmp_path_factory):
+    return write_tiny_scenes(tmp_path_factory.mktemp("scenes"))
+
+
+@pytest.fixture(scope="session")
+def finished_run(scenes, tmp_path_factory):
+    """A whole run of the shrunk demo. Tests must not write to it."""
+    folder = tmp_path_factory.mktemp("run")
+    run_recipe(shrunk_demo(scenes), folder)
+    return folder

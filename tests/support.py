@@ -1,0 +1,115 @@
+"""Builders that several test files share."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+from xml.sax.saxutils import escape
+
+import torch
+from mmengine import Config, init_default_scope
+from mmengine.structures import InstanceData
+from PIL import Image
+from safetensors.torch import load_file
+
+import prob_owod  # noqa: F401
+
+# isort: split
+from mmdet.registry import MODELS
+from mmdet.structures import DetDataSample
+
+from prob_owod.datasets.scenes import write_scenes
+from prob_owod.workflows.recipe import load_recipe
+
+REPOSITORY = Path(__file__).parents[1]
+SHARED = REPOSITORY.parent / "shared"
+PROB = str(Path(sys.executable).with_name("prob"))
+SHRUNK = {
+    "stages.base.epochs": 2,
+    "stages.learn.epochs": 2,
+    "stages.replay.epochs": 2,
+    "exemplars.per_class": 4,
+    "exemplars.budget_per_class": 2,
+    "train_dataloader.batch_size": 8,
+}
+
+
+def write_tiny_scenes(root):
+    write_scenes(root, {"train": 24, "test": 9}, seed=7)
+    return root
+
+
+def shrunk_demo(data_root, **options):
+    return load_recipe("demo", {**SHRUNK, "data_root": str(data_root), **options})
+
+
+def cfg_options(options):
+    return ["--cfg-options", *(f"{key}={value}" for key, value in options.items())]
+
+
+def run(*command, ok=True):
+    result = subprocess.run(list(map(str, command)), capture_output=True, text=True, stdin=subprocess.DEVNULL)
+    assert (result.returncode == 0) == ok, result.stdout[-2000:] + result.stderr[-4000:]
+    return result
+
+
+def refusal(*arguments):
+    """The message of a `prob` command that must fail briefly, without a traceback."""
+    message = run(PROB, *arguments, ok=False).stderr
+    assert message.startswith("error: ") and len(message.splitlines()) <= 2, message
+    return message
+
+
+def read(path):
+    return json.loads(Path(path).read_text())
+
+
+def same_weights(first, second):
+    first, second = load_file(first), load_file(second)
+    return first.keys() == second.keys() and all(torch.equal(first[key], second[key]) for key in first)
+
+
+def tiny_model(classes=("a", "b"), seed=0, **options):
+    torch.manual_seed(seed)
+    init_default_scope("mmdet")
+    recipe = load_recipe("demo", {"model.bbox_head.classes": list(classes), **options})
+    model = MODELS.build(Config(recipe).model)
+    model.init_weights()
+    return model
+
+
+def sample(size, padded=None, boxes=(), labels=()):
+    objects = InstanceData(
+        bboxes=torch.as_tensor(boxes, dtype=torch.float32).reshape(-1, 4),
+        labels=torch.as_tensor(labels, dtype=torch.long),
+    )
+    sizes = {
+        "img_shape": size,
+        "ori_shape": size,
+        "batch_input_shape": padded or size,
+        "scale_factor": (1, 1),
+    }
+    return DetDataSample(metainfo=sizes, gt_instances=objects)
+
+
+def voc_xml(objects, size=(100, 80)):
+    """From (name, 1-based box) or (name, box, difficult)."""
+    parts = [f"<annotation><size><width>{size[0]}</width><height>{size[1]}</height></size>"]
+    for name, box, *difficult in objects:
+        corners = "".join(
+            f"<{tag}>{v}</{tag}>" for tag, v in zip(("xmin", "ymin", "xmax", "ymax"), box, strict=True)
+        )
+        flag = "".join(f"<difficult>{int(value)}</difficult>" for value in difficult)
+        parts.append(f"<object><name>{escape(name)}</name>{flag}<bndbox>{corners}</bndbox></object>")
+    return "".join([*parts, "</annotation>"])
+
+
+def write_voc(root, xml_by_id, listed=None, images=True):
+    for folder in ("Annotations", "JPEGImages", "ImageSets/Main"):
+        (root / folder).mkdir(parents=True)
+    for image_id, xml in xml_by_id.items():
+        (root / "Annotations" / f"{image_id}.xml").write_text(xml, "utf-8")
+        if images:
+            Image.new("RGB", (100, 80)).save(root / "JPEGImages" / f"{image_id}.jpg")
+    (root / "ImageSets/Main/test.txt").write_text("\n".join(listed or xml_by_id), "utf-8")
+    return root
