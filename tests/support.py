@@ -31,6 +31,7 @@ SHRUNK = {
     "exemplars.per_class": 4,
     "exemplars.budget_per_class": 2,
     "train_dataloader.batch_size": 8,
+    "train_dataloader.num_workers": 1,
 }
 
 

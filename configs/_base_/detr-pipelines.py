@@ -12,7 +12,6 @@ _crop_first = [
 train_dataloader = dict(
     batch_size=5,
     num_workers=2,
-    persistent_workers=True,
     sampler=dict(type="DefaultSampler", shuffle=True),
     dataset=dict(
         type="OWODDataset",

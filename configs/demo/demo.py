@@ -2,7 +2,7 @@
 
 _base_ = ["../_base_/prob-r50.py", "../_base_/detr-pipelines.py", "../_base_/runtime.py"]
 
-data_root = "prob-demo/scenes"
+data_root = "prob-demo/scenes-seed-0"
 tasks = [["disc", "triangle", "cross", "square"], ["star", "diamond"]]
 stages = dict(
     base=dict(epochs=14, lr=2e-3, lr_drop=11, warmup_steps=50),
@@ -47,7 +47,6 @@ optim_wrapper = dict(
 train_dataloader = dict(
     batch_size=16,
     num_workers=0,
-    persistent_workers=False,
     dataset=dict(
         split="train",
         pipeline=[

@@ -1,4 +1,4 @@
-"""From supervised ImageNet weights. Their labels cover future classes, so this is not an open-world result."""
+"""From supervised ImageNet weights, whose labels cover future classes: not for open-world results."""
 
 _base_ = "prob-r50-voc-10+10.py"
 

@@ -27,4 +27,5 @@ def main() -> None:
     try:
         app(args=options.repeat_cfg_options(sys.argv[1:]), prog_name="prob")
     except (InputError, OSError, FloatingPointError) as error:
-        sys.exit(f"error: {error}")
+        # A data-loader worker hands its error on with the traceback in front of the message.
+        sys.exit(f"error: {str(error).rpartition('InputError: ')[2].strip()}")

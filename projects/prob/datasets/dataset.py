@@ -13,7 +13,7 @@ from mmengine.logging import print_log
 from ..classes import TaskClasses
 from ..errors import InputError
 from .memory import Memory
-from .reading import read_annotations, require_image_files
+from .reading import read_annotations
 from .records import ImageRecord
 from .views import learn_view, replay_view
 
@@ -25,6 +25,11 @@ def dataset_meta(classes: TaskClasses) -> dict[str, Any]:
     hues = (label * 0.618 % 1 for label in range(len(classes.known)))
     colours = [tuple(round(255 * part) for part in colorsys.hsv_to_rgb(hue, 0.8, 1)) for hue in hues]
     return {"classes": classes.names, "previous_classes": classes.previous, "palette": [*colours, (255,) * 3]}
+
+
+def unwrapped(dataset_config: dict) -> dict:
+    """The config inside any wrappers, such as ``RepeatDataset``."""
+    return unwrapped(dataset_config["dataset"]) if "dataset" in dataset_config else dataset_config
 
 
 @DATASETS.register_module()
@@ -78,7 +83,8 @@ class OWODDataset(BaseDetDataset):
             images = replay_view(annotations, self.classes, Memory.load(Path(str(self.memory))))
         else:
             images = annotations.images
-        require_image_files(annotations.source, images)
+        if missing := [image.path for image in images if not image.path.is_file()]:
+            raise InputError(f"{len(missing)} listed images are missing, such as {missing[0]}.")
         return [self._data_info(image) for image in images]
 
     def prepare_data(self, index: int) -> Any:
@@ -92,12 +98,8 @@ class OWODDataset(BaseDetDataset):
             raise InputError(f"{record.path} is not a readable image. Replace or remove it.") from error
         if packed is not None and "data_samples" in packed:
             sample = packed["data_samples"]
-            height, width = sample.get("ori_shape", (record.height, record.width))
-            if (width, height) != (record.width, record.height):
-                raise InputError(
-                    f"{record.path} is {width} x {height} when upright, but its annotation says "
-                    f"{record.width} x {record.height}. Correct the size, and check that the boxes fit."
-                )
+            if "ori_shape" in sample:
+                record.check_size(*reversed(sample.ori_shape))
             sample.set_field(record, "record", field_type="metainfo")
         return packed
 

@@ -1,11 +1,10 @@
 """Recognise a dataset's format and read one split of it in place."""
 
-from collections.abc import Iterable
 from pathlib import Path
 
 from ..errors import InputError
 from .coco import find_coco_splits, read_coco
-from .records import Annotations, ImageRecord, choose_split
+from .records import Annotations, choose_split
 from .voc import find_voc_root, read_voc
 
 
@@ -31,8 +30,3 @@ def read_annotations(data: str | Path, split: str | None = None) -> Annotations:
     if not annotations.images:
         raise InputError(f"{annotations.source} lists no images.")
     return annotations
-
-
-def require_image_files(source: Path, images: Iterable[ImageRecord]) -> None:
-    if missing := [image.path for image in images if not image.path.is_file()]:
-        raise InputError(f"{len(missing)} of the images in {source} are missing, such as {missing[0]}.")

@@ -30,6 +30,14 @@ class ImageRecord:
     objects: tuple[LabelledObject, ...]
     repeats: int = 1  # how often the split lists the image
 
+    def check_size(self, width: int, height: int) -> None:
+        """Refuse an image file of another size than the annotated one: its boxes would be misplaced."""
+        if (width, height) != (self.width, self.height):
+            raise InputError(
+                f"{self.path} is {width} x {height} when upright, but its annotation says "
+                f"{self.width} x {self.height}. Correct the size, and check that the boxes fit."
+            )
+
 
 @dataclass
 class Annotations:
@@ -89,12 +97,17 @@ def image_size(path: Path, width: str | float | None, height: str | float | None
     size = int(float(width or 0)), int(float(height or 0))
     if min(size) > 0:
         return size
+    return upright_size(path)
+
+
+def upright_size(path: Path) -> tuple[int, int]:
+    """Width and height after the EXIF orientation, which is how OpenCV loads the image."""
     try:
         with Image.open(path) as image:
             on_its_side = image.getexif().get(ExifTags.Base.Orientation, 1) > 4
             return (image.height, image.width) if on_its_side else image.size
-    except OSError as error:
-        raise ValueError(f"it gives no size for {path}, which cannot be opened") from error
+    except (OSError, Image.DecompressionBombError) as error:
+        raise InputError(f"{path} is not a readable image ({error})") from error
 
 
 def choose_split(root: Path, splits: Mapping[str, Path], split: str | None) -> Path:
@@ -103,7 +116,7 @@ def choose_split(root: Path, splits: Mapping[str, Path], split: str | None) -> P
         split = next((name for name in ("test", "val", "valid") if name in splits), None)
         if len(splits) == 1:
             (split,) = splits
-    if split not in splits:
+    if split is None or split not in splits:
         problem = "has several splits" if split is None else f"has no split {split!r}"
         raise InputError(f"{root} {problem}. Name one of {sorted(splits)}.")
     return splits[split]

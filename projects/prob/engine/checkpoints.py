@@ -25,12 +25,13 @@ from .plain_config import (
 )
 
 FORMAT_VERSION = 1
+VERSION_KEY = "prob_format_version"
 MODEL_FILE = "model.safetensors"
 
 
 def save_model(path: Path, state: dict[str, torch.Tensor], config: dict) -> None:
     """Write the weights as safetensors, with the config for inference as JSON in the header."""
-    header = {"format_version": str(FORMAT_VERSION), "prob_config": config_to_json(inference_config(config))}
+    header = {VERSION_KEY: str(FORMAT_VERSION), "prob_config": config_to_json(inference_config(config))}
     tensors = {key: tensor.detach().cpu().contiguous() for key, tensor in state.items()}
     write_atomically(path, safetensors.torch.save(tensors, header))
 
@@ -52,13 +53,13 @@ def _read_safetensors(path: Path) -> dict:
         raise InputError(f"{path} is damaged or cut short ({error}). Fetch it again.") from error
     if "prob_config" not in header:
         return {"state_dict": state}
-    check_format_version(path, header.get("format_version"), FORMAT_VERSION)
+    check_format_version(path, header.get(VERSION_KEY), FORMAT_VERSION)
     try:
         config = inference_config(config_from_json(header["prob_config"]))
         dataset = config["test_dataloader"]["dataset"]
         classes = TaskClasses.at_task(dataset["tasks"], dataset.get("task"))
     except (KeyError, TypeError, ValueError) as error:
-        raise InputError(f"{path} is refused: {error}.") from error
+        raise InputError(f"{path} is refused: {error}") from error
     meta = {"cfg": config_to_python(config, tidy=False), "dataset_meta": dataset_meta(classes)}
     return {"state_dict": state, "meta": meta}
 
@@ -76,6 +77,7 @@ def _read_pickle(path: Path, map_location: Any) -> dict:
         raise InputError(f"{path} is not a checkpoint.")
     # MMEngine executes the configs that a checkpoint holds, so only their data goes on.
     meta, runtime = checkpoint.get("meta", {}), checkpoint.get("message_hub", {}).get("runtime_info", {})
+    check_format_version(path, meta.get(VERSION_KEY, FORMAT_VERSION), FORMAT_VERSION)  # others' have none
     text = meta.pop("cfg", "")
     meta.pop("config", None)
     runtime.pop("cfg", None)

@@ -12,7 +12,7 @@ from mmengine.runner import Runner
 from mmengine.structures import InstanceData
 
 from ..classes import TaskClasses
-from ..datasets.dataset import OWODDataset
+from ..datasets.dataset import OWODDataset, unwrapped
 from ..datasets.memory import MEMORY_FILE, Candidate, Memory, MemoryPolicy, update_memory
 from ..errors import InputError
 from .stage_hook import detector_of
@@ -66,9 +66,7 @@ class ExemplarMemoryHook(Hook):
 
     @staticmethod
     def _dataset(runner: Runner, lazy_init: bool) -> OWODDataset:
-        config = runner.cfg.train_dataloader.dataset
-        while "dataset" in config:  # a wrapper, such as RepeatDataset
-            config = config.dataset
+        config = unwrapped(runner.cfg.train_dataloader.dataset)
         pipeline = runner.cfg.test_dataloader.dataset.pipeline
         return DATASETS.build({**config, "view": "learn", "pipeline": pipeline, "lazy_init": lazy_init})
 

@@ -2,15 +2,12 @@
 
 import ast
 import json
-import re
 from typing import Any
 
 from mmengine.config import Config
+from mmengine.registry import DATASETS, MODELS, TRANSFORMS
 
 from ..errors import InputError
-
-CUSTOM_IMPORTS = {"imports": ["prob_owod.registry"], "allow_failed_imports": False}
-_REGISTRY_NAME = re.compile(r"(mm[a-z0-9]+\.)?[A-Za-z]\w*")
 
 
 def config_to_json(config: dict) -> str:
@@ -71,32 +68,37 @@ def config_from_python(text: str) -> dict:
 def inference_config(config: dict) -> dict:
     """The part of a config that inference needs: no paths, and nothing that imports or fetches code."""
     dataset = config["test_dataloader"]["dataset"]
-    return _registered_only(
-        {
-            "default_scope": "mmdet",
-            "custom_imports": CUSTOM_IMPORTS,
-            "model": config["model"],
-            "test_dataloader": {
-                "dataset": {
-                    key: dataset[key]
-                    for key in ("type", "tasks", "task", "view", "pipeline")
-                    if key in dataset
-                }
-            },
-            "visualizer": {"type": "DetLocalVisualizer", "name": "visualizer"},
-        }
-    )
+    dataset = {key: dataset[key] for key in ("type", "tasks", "task", "view", "pipeline") if key in dataset}
+    return {
+        "default_scope": "mmdet",
+        "custom_imports": {"imports": ["prob_owod.registry"], "allow_failed_imports": False},
+        **_checked({"model": config["model"], "test_dataloader": {"dataset": dataset}}, _registered_names()),
+        "visualizer": {"type": "DetLocalVisualizer", "name": "visualizer"},
+    }
 
 
-def _registered_only(value: Any) -> Any:
+def _registered_names() -> set[str]:
+    """Modules, transforms and datasets only: one of MMDetection's task utilities calls ``eval``."""
+    names = set()
+    for root in (MODELS, TRANSFORMS, DATASETS):
+        for registry in (root, *root.children.values()):
+            names |= {*registry.module_dict, *(f"{registry.scope}.{name}" for name in registry.module_dict)}
+    return names
+
+
+def _checked(value: Any, names: set[str]) -> Any:
     if isinstance(value, list | tuple):
-        return type(value)(map(_registered_only, value))
+        return type(value)(_checked(item, names) for item in value)
     if not isinstance(value, dict):
         return value
     for key, item in value.items():
-        names_class = key.endswith("type") or key == "_scope_"
-        if not key.isidentifier() or (
-            names_class and isinstance(item, str) and not _REGISTRY_NAME.fullmatch(item)
+        if (
+            not key.isidentifier()
+            or key == "_scope_"
+            or (key in ("type", "resize_type") and item not in names)
         ):
-            raise InputError(f"a model's config may name registered classes only, not {key}={item!r}")
-    return {key: _registered_only(item) for key, item in value.items() if key != "init_cfg"}
+            raise InputError(
+                f"A model's config may name registered classes only, not {key}={item!r}. "
+                "If that is a class of your own, import its module first."
+            )
+    return {key: _checked(item, names) for key, item in value.items() if key != "init_cfg"}

@@ -12,7 +12,8 @@ from mmengine.optim import BaseOptimWrapper
 from mmengine.runner import Runner, set_random_seed
 
 from ..models.detector import PROBDETR
-from .checkpoints import MODEL_FILE, save_model
+from .checkpoints import FORMAT_VERSION, MODEL_FILE, VERSION_KEY, save_model
+from .plain_config import config_to_json, inference_config
 
 
 def detector_of(runner: Runner) -> PROBDETR:
@@ -41,8 +42,16 @@ class TaskStageHook(Hook):
             checkpoint["state_dict"] = detector_of(runner).grown_state(checkpoint["state_dict"])
 
     def before_train(self, runner: Runner) -> None:
+        # A config that cannot be saved should fail now, not after the training.
+        config_to_json(inference_config(runner.cfg.to_dict()))
         if self.initial_weights and not self._loaded:
             runner.load_checkpoint(self.initial_weights)
+        if "worker_init_fn" not in runner.cfg.train_dataloader:
+            # MMEngine's gives the workers the same seeds in every epoch; PyTorch's follow the epoch's seed.
+            runner.train_dataloader.worker_init_fn = None
+
+    def before_save_checkpoint(self, runner: Runner, checkpoint: dict[str, Any]) -> None:
+        checkpoint["meta"][VERSION_KEY] = FORMAT_VERSION
 
     def before_train_epoch(self, runner: Runner) -> None:
         # Checkpoints hold no random state. A seed for each epoch lets a resumed run draw the same numbers.

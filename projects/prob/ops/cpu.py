@@ -5,6 +5,7 @@ operation. A thread owns a whole (image, head) pair: no atomics, and the same re
 """
 
 import math
+from typing import Any
 
 import numba
 import numpy as np
@@ -116,13 +117,7 @@ class DeformableAttentionCPU(torch.autograd.Function):
     """The kernels under autograd, with the arguments of ``deformable_attention``."""
 
     @staticmethod
-    def forward(
-        ctx: torch.autograd.function.FunctionCtx,
-        value: Tensor,
-        level_shapes: Tensor,
-        positions: Tensor,
-        weights: Tensor,
-    ) -> Tensor:
+    def forward(ctx: Any, value: Tensor, level_shapes: Tensor, positions: Tensor, weights: Tensor) -> Tensor:
         inputs = (value.transpose(1, 2).contiguous(), level_shapes, positions, weights)
         output = value.new_zeros(*weights.shape[:3], value.shape[-1])
         _launch(_forward, *inputs, output)
@@ -131,7 +126,7 @@ class DeformableAttentionCPU(torch.autograd.Function):
 
     @staticmethod
     @torch.autograd.function.once_differentiable
-    def backward(ctx: torch.autograd.function.BackwardCFunction, grad: Tensor) -> tuple[Tensor | None, ...]:
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         value, level_shapes, positions, weights = ctx.saved_tensors
         grads = [tensor.new_zeros(tensor.shape) for tensor in (value, positions, weights)]
         _launch(_backward, value, level_shapes, positions, weights, grad, *grads)

@@ -16,12 +16,13 @@ from ..files import write_atomically
 _TILE = 288
 _COLUMNS = 4
 _GAP = 6
-_MIN_SCORE = 0.35
+_MIN_KNOWN_SCORE, _MIN_UNKNOWN_SCORE = 0.2, 0.35
 
 
 def _worth_showing(detections: Detections, unknown_label: int) -> Detections:
     """Confident boxes, one for each object, with a known class ahead of unknown."""
-    confident = detections.take(detections.scores >= _MIN_SCORE)
+    thresholds = np.where(detections.labels == unknown_label, _MIN_UNKNOWN_SCORE, _MIN_KNOWN_SCORE)
+    confident = detections.take(detections.scores >= thresholds)
     priority = confident.scores + (confident.labels != unknown_label)
     return confident.take(nms(torch.from_numpy(confident.boxes), torch.from_numpy(priority), 0.3).numpy())
 
@@ -40,7 +41,7 @@ def draw_grid(path: Path, images: Sequence[ImageRecord], detections: Detections,
         boxes = shown.boxes * np.tile([_TILE / record.width, _TILE / record.height], 2)
         for label, box in zip(shown.labels, boxes.tolist(), strict=True):
             draw.rectangle(box, outline=palette[label], width=2)
-            corner = (max(box[0], 0) + 2, max(box[1] - 17, 0))
+            corner = (np.clip(box[0], 2, _TILE - font.getlength(names[label]) - 2), max(box[1] - 17, 0))
             draw.text(
                 corner, names[label], fill=palette[label], font=font, stroke_width=2, stroke_fill="black"
             )

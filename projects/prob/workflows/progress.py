@@ -33,11 +33,10 @@ class RunProgress(Hook):
         self.bar.console.out(line, highlight=False)
 
     def before_train(self, runner: Runner) -> None:
-        self.remaining[self.stage] = len(runner.train_dataloader.dataset) * (runner.max_epochs - runner.epoch)
+        images = len(runner.train_dataloader.dataset)
+        self.remaining[self.stage] = images * (runner.max_epochs - runner.epoch)
         resumed = f", resuming after epoch {runner.epoch}" if runner.epoch else ""
-        self.say(
-            f"{self.stage}: {runner.max_epochs} epochs of {len(runner.train_dataloader.dataset)} images{resumed}"
-        )
+        self.say(f"{self.stage}: {runner.max_epochs} epochs of {images} images{resumed}")
         self._last_step = time.monotonic()
 
     def after_train_iter(

@@ -1,20 +1,24 @@
 """From a recipe, which describes a whole protocol, to an ordinary MMEngine config for each stage."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from copy import deepcopy
 from dataclasses import dataclass, fields
+from inspect import signature
 from pathlib import Path
 from typing import Any
 
 from mmengine import Config
+from mmengine.runner import Runner
 
 from ..classes import TaskClasses
 from ..configs import config_path
+from ..datasets.dataset import unwrapped
 from ..datasets.memory import MEMORY_FILE, MemoryPolicy
 from ..engine.checkpoints import MODEL_FILE
 from ..errors import InputError
 
 _RECIPE_KEYS = ("tasks", "stages", "exemplars", "data_root", "image_scale")
+_RUNNER_KEYS = (*signature(Runner).parameters, "compile", "activation_checkpointing", "model_wrapper_cfg")
 _PIXEL_KEYS = ("scale", "scales", "crop_size")
 
 
@@ -40,6 +44,9 @@ class Stage:
     def folder(self) -> Path:
         return Path(self.config["work_dir"])
 
+    def dataset(self, loader: str) -> dict:
+        return unwrapped(self.config[loader]["dataset"])
+
     @property
     def config_file(self) -> Path:
         # Outside the stage's folder, where every Runner overwrites it with its own options.
@@ -51,6 +58,8 @@ def load_recipe(recipe: str | Path, options: Mapping[str, Any] | None = None) ->
     path = recipe if Path(recipe).is_file() else config_path(str(recipe))
     try:
         config = Config.fromfile(path)
+        settings = sorted({*config, *_RECIPE_KEYS, *_RUNNER_KEYS})
+        _check_keys(str(recipe), [key.partition(".")[0] for key in options or {}], settings)
         config.merge_from_dict(dict(options or {}))
     except (SyntaxError, NameError, KeyError, TypeError, ImportError) as error:
         raise InputError(f"{path} cannot be read with these options: {error}") from error
@@ -64,6 +73,8 @@ def load_recipe(recipe: str | Path, options: Mapping[str, Any] | None = None) ->
 def plan_stages(recipe: dict, work_dir: Path) -> list[Stage]:
     """The stages in order. A stage's config names no class of a later task."""
     TaskClasses.at_task(recipe["tasks"])
+    if not _above_zero(recipe.get("image_scale", 1)):
+        raise InputError(f"`image_scale` is {recipe['image_scale']!r}; it must be a number above 0.")
     stages = []
     weights, memory = recipe.get("load_from"), None
     for task, kind, schedule in _schedules(recipe):
@@ -99,11 +110,7 @@ def _schedules(recipe: dict) -> Iterator[tuple[int, str, Schedule]]:
             where, settings = f"stages.{kind}", stages.get(kind) or {}
             _check_keys(where, settings, [field.name for field in fields(Schedule)])
             settings = _for_task(where, settings, task, range(1, 2) if task == 1 else range(2, last + 1))
-            if not (
-                isinstance(settings.get("epochs"), int)
-                and settings["epochs"] > 0
-                and settings.get("lr", 0) > 0
-            ):
+            if not (_above_zero(settings.get("epochs"), int) and _above_zero(settings.get("lr"))):
                 raise InputError(
                     f"`{where}` needs whole `epochs` and an `lr`, both above 0; it has {settings}."
                 )
@@ -125,7 +132,11 @@ def _memory_policy(recipe: dict, task: int, classes: TaskClasses) -> MemoryPolic
     return policy
 
 
-def _check_keys(where: str, settings: dict, allowed: list[str]) -> None:
+def _above_zero(value: object, kind: Any = int | float) -> bool:
+    return isinstance(value, kind) and value > 0
+
+
+def _check_keys(where: str, settings: Iterable[str], allowed: list[str]) -> None:
     if strays := [key for key in settings if key not in allowed]:
         raise InputError(f"`{where}` has no setting {strays[0]!r}; it takes {allowed}.")
 
@@ -167,18 +178,14 @@ def _set_data(config: dict, recipe: dict, tasks: list[list[str]], train_view: di
     }
     for key, view in views.items():
         if loader := config.get(key):
-            if not loader.get("num_workers"):
-                loader["persistent_workers"] = False  # PyTorch refuses it without workers
-            dataset = loader["dataset"]
-            dataset.update(view, tasks=tasks)
-            dataset["data_root"] = str(
-                Path(dataset.get("data_root", recipe["data_root"])).expanduser().absolute()
-            )
-            dataset["pipeline"] = _scaled(dataset["pipeline"], recipe.get("image_scale", 1))
+            loader["dataset"] = _scaled(loader["dataset"], recipe.get("image_scale", 1))
+            dataset = unwrapped(loader["dataset"])
+            data_root = Path(dataset.get("data_root", recipe["data_root"])).expanduser().absolute()
+            dataset.update(view, tasks=tasks, data_root=str(data_root))
 
 
 def _scaled(value: Any, factor: float, in_pixels: bool = False) -> Any:
-    """A pipeline with every size in pixels multiplied by ``factor``."""
+    """A dataset's config with every size in pixels multiplied by ``factor``."""
     if isinstance(value, dict):
         return {key: _scaled(item, factor, key in _PIXEL_KEYS) for key, item in value.items()}
     if isinstance(value, list | tuple):

@@ -2,6 +2,7 @@
 
 import io
 import logging
+import re
 import sys
 from collections import defaultdict
 from collections.abc import Sequence
@@ -13,8 +14,8 @@ from mmengine import Config
 from mmengine.runner import Runner
 
 from ..datasets.memory import MEMORY_FILE
-from ..datasets.reading import read_annotations, require_image_files
-from ..datasets.records import Annotations
+from ..datasets.reading import read_annotations
+from ..datasets.records import Annotations, upright_size
 from ..datasets.views import learn_view
 from ..engine.checkpoints import MODEL_FILE
 from ..engine.plain_config import config_to_python
@@ -26,6 +27,8 @@ from .recipe import Stage, plan_stages
 
 RESULTS_FILE = "results.json"
 METRICS_FILE = "metrics.json"
+# MMEngine warns of its own deprecated code, of each frozen parameter, and of a backbone's unused classifier.
+_ROUTINE_WARNING = re.compile(r"deprecated in future|requires_grad=False|state_dict: fc\.bias, fc\.weight\n$")
 
 
 def run_recipe(
@@ -33,7 +36,7 @@ def run_recipe(
 ) -> dict[str, Any]:
     """Train and test every stage that ``work_dir`` does not have yet. Returns what ``results.json`` holds."""
     stages = plan_stages(recipe, work_dir)
-    datasets = (stages[0].config[key]["dataset"] for key in ("train_dataloader", "test_dataloader"))
+    datasets = (stages[0].dataset(key) for key in ("train_dataloader", "test_dataloader"))
     train, test = (read_annotations(dataset["data_root"], dataset.get("split")) for dataset in datasets)
     planned = _check_data(stages, train, test)
     outputs = [work_dir / RESULTS_FILE, work_dir / MODEL_FILE, *extra_outputs]
@@ -64,21 +67,23 @@ def format_results(results: dict[str, Any]) -> str:
 
 def _check_data(stages: list[Stage], train: Annotations, test: Annotations) -> dict[str, int]:
     """Refuse now what would stop a later stage. Returns about how many images each stage will train on."""
-    require_image_files(test.source, test.images)
+    used = {image.path: image for image in test.images}
     planned, remembered = {}, 0
     for stage in stages:
         test.check(stage.classes.known)
-        if stage.config["train_dataloader"]["dataset"]["view"] == "replay":
+        if stage.dataset("train_dataloader")["view"] == "replay":
             count = remembered
         else:
             train.check(stage.classes.current)
             images = learn_view(train, stage.classes)
-            require_image_files(train.source, images)
+            used.update({image.path: image for image in images})
             count = len(images)
         if policy := stage.memory_policy:
             added = min(count, policy.per_class * len(stage.classes.current))
             remembered = min(remembered + added, policy.budget, len(train.images))
         planned[stage.name] = count * stage.config["train_cfg"]["max_epochs"]
+    for path, image in used.items():
+        image.check_size(*upright_size(path))
     return planned
 
 
@@ -125,9 +130,7 @@ def _quiet_runner(config: Config) -> Runner:
         if isinstance(handler, logging.StreamHandler) and handler.stream is opening_lines:
             handler.setLevel(logging.WARNING)
             handler.setStream(sys.stderr)
-            handler.addFilter(
-                lambda record: "deprecated in future" not in record.getMessage()
-            )  # its own code
+            handler.addFilter(lambda record: not _ROUTINE_WARNING.search(record.getMessage()))
     return runner
 
 
