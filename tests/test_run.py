@@ -80,6 +80,21 @@ def test_a_finished_run_can_be_moved_and_trains_nothing_again(scenes, finished_r
     assert "epochs of" not in capsys.readouterr().out
 
 
+def test_a_replaced_model_is_tested_again(scenes, finished_run, tmp_path, capsys):
+    folder = shutil.copytree(finished_run, tmp_path / "run")
+    shutil.copy(folder / "t2-learn/model.safetensors", folder / "t2-replay")
+    stages = run_recipe(shrunk_demo(scenes), folder)["stages"]
+    assert stages["t2-replay"] == stages["t2-learn"]
+    assert "t2-replay: already done" not in capsys.readouterr().out
+
+
+def test_a_misspelt_option_is_named_and_can_be_corrected(scenes, tmp_path):
+    with pytest.raises(InputError, match="num_querys"):
+        run_recipe(shrunk_demo(scenes, **{"model.num_querys": 9}), tmp_path)
+    run_recipe(shrunk_demo(scenes, **{"model.num_queries": 9}), tmp_path, configs_only=True)
+    assert "num_queries=9" in (tmp_path / "configs/t1-base.py").read_text()
+
+
 def test_a_changed_recipe_or_dataset_does_not_resume(scenes, finished_run, tmp_path):
     folder = shutil.copytree(finished_run, tmp_path / "run")
     with pytest.raises(InputError, match=r"other stages\.learn\.lr"):

@@ -65,5 +65,5 @@ def _read_object(node: ElementTree.Element) -> LabelledObject:
     x1, y1, x2, y2 = (float(text(box, tag)) for tag in ("xmin", "ymin", "xmax", "ymax"))
     # VOC counts from 1 and includes the last pixel. A lone point is a stray click, and keeps its zero area.
     first_pixel = 0 if (x1, y1) == (x2, y2) else 1
-    difficult = node.findtext("difficult", "").strip().lower() in ("1", "true")
+    difficult = node.findtext("difficult", "").strip().lower() in ("1", "1.0", "true")
     return LabelledObject(text(node, "name"), (x1 - first_pixel, y1 - first_pixel, x2, y2), difficult)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 from mmdet.registry import HOOKS
-from mmengine.dist import master_only
+from mmengine.dist import broadcast, master_only
 from mmengine.hooks import Hook
 from mmengine.model import is_model_wrapper
 from mmengine.optim import BaseOptimWrapper
@@ -58,6 +58,11 @@ class TaskStageHook(Hook):
         set_random_seed(
             int(np.random.SeedSequence([runner.seed, runner.rank, runner.epoch]).generate_state(1)[0])
         )
+
+    def after_train_epoch(self, runner: Runner) -> None:
+        # A backbone's batch norms drift apart on the ranks, and only rank 0's are saved.
+        for buffer in runner.model.buffers():
+            broadcast(buffer)
 
     @master_only
     def after_train(self, runner: Runner) -> None:

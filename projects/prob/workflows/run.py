@@ -1,5 +1,6 @@
 """Take a recipe through all its stages."""
 
+import hashlib
 import io
 import logging
 import re
@@ -19,6 +20,7 @@ from ..datasets.records import Annotations, upright_size
 from ..datasets.views import learn_view
 from ..engine.checkpoints import MODEL_FILE
 from ..engine.plain_config import config_to_python
+from ..errors import InputError
 from ..evaluation.table import format_table
 from ..files import read_json, write_atomically, write_json
 from . import run_folder
@@ -97,35 +99,46 @@ def _checkpoints(stage: Stage) -> list[Path]:
     return sorted(stage.folder.glob("epoch_*.pth"), key=lambda path: int(path.stem.removeprefix("epoch_")))
 
 
+def _model_digest(stage: Stage) -> str:
+    return hashlib.sha256((stage.folder / MODEL_FILE).read_bytes()).hexdigest()
+
+
 def _run_stage(stage: Stage, progress: RunProgress) -> dict[str, dict]:
     """Do what is still missing, and return the stage's report under each protocol."""
     metrics_file = stage.folder / METRICS_FILE
-    if _trained(stage) and metrics_file.exists():
-        progress.say(f"{stage.name}: already done")
-        return read_json(metrics_file)
-    config = Config.fromfile(stage.config_file)
-    if _trained(stage):
-        config.load_from = str(stage.folder / MODEL_FILE)
-        runner = _quiet_runner(config)
-    else:
-        metrics_file.unlink(missing_ok=True)
-        if checkpoints := _checkpoints(stage):
-            config.resume, config.load_from = True, str(checkpoints[-1])
-        runner = _quiet_runner(config)
+    if not _trained(stage):
+        checkpoints = _checkpoints(stage)
+        resuming = {"resume": True, "load_from": str(checkpoints[-1])} if checkpoints else {}
+        runner = _quiet_runner(stage, **resuming)
         progress.stage = stage.name
         runner.register_hook(progress, priority="LOW")
         runner.train()
+    # tools/train.py may have replaced the model since it was tested.
+    elif metrics_file.exists() and (stored := read_json(metrics_file))["model_sha256"] == _model_digest(
+        stage
+    ):
+        progress.say(f"{stage.name}: already done")
+        return stored["protocols"]
+    else:
+        runner = _quiet_runner(stage, load_from=str(stage.folder / MODEL_FILE))
     for checkpoint in _checkpoints(stage)[:-1]:
         checkpoint.unlink()
     reports = _by_protocol(runner.test())
-    write_json(metrics_file, reports)
+    write_json(metrics_file, {"model_sha256": _model_digest(stage), "protocols": reports})
     return reports
 
 
-def _quiet_runner(config: Config) -> Runner:
+def _quiet_runner(stage: Stage, **options: Any) -> Runner:
     """A runner whose log file gets everything, and the console only warnings."""
-    with redirect_stdout(io.StringIO()) as opening_lines:
-        runner = Runner.from_cfg(config)
+    config = Config.fromfile(stage.config_file)
+    config.update(options)
+    try:
+        with redirect_stdout(io.StringIO()) as opening_lines:
+            runner = Runner.from_cfg(config)
+    except (TypeError, KeyError) as error:  # a misspelt setting or class
+        raise InputError(
+            f"{stage.config_file} cannot be built: {error}. Check the recipe and options."
+        ) from error
     for handler in runner.logger.handlers:
         if isinstance(handler, logging.StreamHandler) and handler.stream is opening_lines:
             handler.setLevel(logging.WARNING)
