@@ -11,7 +11,7 @@ from mmengine.runner import Runner
 from PIL import Image
 from support import REPOSITORY, read, run, same_weights, shrunk_demo
 
-from prob_owod import load_model
+from prob_owod import config_path, load_model
 from prob_owod.errors import InputError
 from prob_owod.workflows.run import run_recipe
 
@@ -49,6 +49,13 @@ def test_test_tool_prints_saves_and_draws(finished_run, tmp_path):
     (saved,) = tmp_path.glob("*/owod_clean.json")
     assert read(saved) == read(finished_run / "results.json")["stages"]["t1-base"]["clean"]
     assert len(list(tmp_path.glob("*/pictures/*.png"))) == 9
+
+
+def test_a_recipe_in_place_of_a_stage_points_to_prob_run(tmp_path):
+    config = Config.fromfile(config_path("demo"))
+    config.work_dir = str(tmp_path)
+    with pytest.raises(InputError, match="give it to `prob run`"):
+        Runner.from_cfg(config)
 
 
 def test_another_tasks_weights_are_refused_for_testing(finished_run, tmp_path):

@@ -32,6 +32,7 @@ def test_voc_recipe_has_the_authors_schedule():
     ]
     assert stages[2].config["load_from"] == "/run/t2-learn/model.safetensors"
     assert stages[2].config["train_dataloader"]["dataset"]["memory"] == "/run/t2-learn/memory.json"
+    assert ["dino" in repr(stage.config["model"]) for stage in stages] == [True, False, False]
     assert "person" not in repr(stages[0].config)
 
 

@@ -1,4 +1,4 @@
-"""Hooks, logging and the test loop."""
+"""Hooks, logging and the loops."""
 
 custom_imports = dict(imports=["prob_owod.registry"], allow_failed_imports=False)
 default_scope = "mmdet"
@@ -13,5 +13,6 @@ default_hooks = dict(
 visualizer = dict(type="DetLocalVisualizer", vis_backends=[dict(type="LocalVisBackend")], name="visualizer")
 env_cfg = dict(dist_cfg=dict(backend="nccl"))
 
+train_cfg = dict(by_epoch=True)
 test_cfg = dict(type="TestLoop")
 test_evaluator = [dict(type="OWODMetric")]

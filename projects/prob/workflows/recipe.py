@@ -84,6 +84,8 @@ def plan_stages(recipe: dict, work_dir: Path) -> list[Stage]:
         config = deepcopy({key: value for key, value in recipe.items() if key not in _RECIPE_KEYS})
         config.update(work_dir=str(work_dir.absolute() / name), load_from=weights, experiment_name=name)
         config["model"]["bbox_head"]["classes"] = list(classes.known)
+        if task > 1:
+            config["model"]["backbone"].pop("init_cfg", None)  # the last stage's weights replace these
         _set_schedule(config, schedule)
         train_view = {"view": "replay", "memory": memory} if kind == "replay" else {"view": "learn"}
         _set_data(config, recipe, tasks, train_view)
@@ -154,7 +156,7 @@ def _for_task(where: str, settings: dict, task: int, tasks: range) -> dict:
 
 def _set_schedule(config: dict, schedule: Schedule) -> None:
     """Fill in MMEngine's keys. One that the recipe sets itself holds for every stage."""
-    config["train_cfg"] = {"by_epoch": True, "max_epochs": schedule.epochs, **config.get("train_cfg", {})}
+    config.setdefault("train_cfg", {"by_epoch": True}).setdefault("max_epochs", schedule.epochs)
     wrapper = config["optim_wrapper"]
     wrapper["optimizer"].setdefault("lr", schedule.lr)
     if schedule.backbone_lr is not None:
