@@ -69,13 +69,18 @@ def test_each_object_gets_the_objectness_of_its_own_query():
 
 def test_classifier_grows_by_name():
     old, new = tiny_model(["a", "b"]).eval(), tiny_model(["b", "c", "a"], seed=1).eval()
-    fresh_row = new.bbox_head.classifier.weight[1].clone()
     new.load_state_dict(new.grown_state(old.state_dict()))
     inputs = torch.randn(1, 3, *SIZE)
     before, after = (model(inputs, [sample(SIZE)], mode="tensor") for model in (old, new))
     torch.testing.assert_close(after.logits[..., [2, 0, 3]], before.logits)
     torch.testing.assert_close(after.distances, before.distances)
-    assert new.bbox_head.classifier.weight[1].equal(fresh_row)
+    assert after.logits[..., 1].sigmoid().max() < 0.2
+
+
+def test_a_new_class_does_not_inherit_a_row_under_the_same_seed():
+    old, new = tiny_model(["a", "b"]), tiny_model(["a", "b", "c", "d"])
+    rows = torch.nn.functional.normalize(new.grown_state(old.state_dict())["bbox_head.classifier.weight"])
+    assert (rows @ rows.T).fill_diagonal_(0).abs().max() < 0.6
 
 
 @pytest.mark.parametrize("classes", [["b", "a"], ["a", "c"], ["a"], ["a", "b", "c"]])

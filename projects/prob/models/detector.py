@@ -1,5 +1,6 @@
 """PROB's detector: Deformable DETR with an open-world head."""
 
+import zlib
 from copy import deepcopy
 from typing import Any
 
@@ -12,9 +13,19 @@ from torch import Tensor
 
 from ..errors import InputError
 from ..ops.attention import DeformableAttention
-from .head import PROBHead, decode_class_names
+from .head import PRIOR_LOGIT, PROBHead, decode_class_names
 
 CLASS_NAMES_KEY = "bbox_head._extra_state"
+_WEIGHT_KEY, _BIAS_KEY = "bbox_head.classifier.weight", "bbox_head.classifier.bias"
+
+
+def _untrained_row(name: str, width: int) -> Tensor:
+    """Drawn as ``nn.Linear`` draws it, but seeded by the class's name.
+
+    Under the run's own seed, the first new class would get the very row that unknown started from.
+    """
+    generator = torch.Generator().manual_seed(zlib.crc32(name.encode()))
+    return torch.empty(width).uniform_(-1, 1, generator=generator) / width**0.5
 
 
 def _own_attention(stock: Any) -> DeformableAttention:
@@ -71,21 +82,21 @@ class PROBDETR(DeformableDETR):
     def grown_state(self, state: dict[str, Tensor]) -> dict[str, Tensor]:
         """An earlier task's weights, fitted to this model.
 
-        Classifier rows move by class name, and a new class keeps the row it has now. Weights with a
-        class that this model lacks come back unchanged, and loading them fails.
+        Classifier rows move by class name, and a new class gets an untrained row. Weights with a class
+        that this model lacks come back unchanged, and loading them fails.
         """
         if CLASS_NAMES_KEY not in state:
             return state
-        head = self.bbox_head
-        earlier = decode_class_names(state[CLASS_NAMES_KEY])
-        if not set(earlier) <= set(head.classes):
+        classes, earlier = self.bbox_head.classes, decode_class_names(state[CLASS_NAMES_KEY])
+        if not set(earlier) <= set(classes):
             return state
-        grown = {**state, CLASS_NAMES_KEY: head.get_extra_state()}
-        for name, fresh in head.classifier.state_dict(prefix="bbox_head.classifier.").items():
-            if state[name].shape[1:] == fresh.shape[1:]:
-                grown[name] = fresh.clone()
-                grown[name][[head.classes.index(known) for known in earlier]] = state[name].to(fresh)
-        return grown
+        weight, bias = state[_WEIGHT_KEY], state[_BIAS_KEY]
+        new_weight = torch.stack([_untrained_row(name, weight.shape[1]) for name in classes]).to(weight)
+        new_bias = bias.new_full((len(classes),), PRIOR_LOGIT)
+        rows = [classes.index(name) for name in earlier]
+        new_weight[rows], new_bias[rows] = weight, bias
+        names = self.bbox_head.get_extra_state()
+        return {**state, _WEIGHT_KEY: new_weight, _BIAS_KEY: new_bias, CLASS_NAMES_KEY: names}
 
     def misfits(self, state: dict[str, Tensor]) -> list[str]:
         """The tensors that only one of ``state`` and this model has, or else those whose shapes differ."""

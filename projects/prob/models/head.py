@@ -19,6 +19,8 @@ from ..errors import InputError
 from .losses import QueryOutputs, SetCriterion, Targets
 from .objectness import ProbObjectnessHead
 
+PRIOR_LOGIT = -math.log(99)  # a probability of 0.01
+
 
 def decode_class_names(state: Tensor) -> list[str]:
     """The inverse of ``PROBHead.get_extra_state``."""
@@ -75,8 +77,8 @@ class PROBHead(BaseModule):
 
     @torch.no_grad()
     def init_weights(self) -> None:
-        """Every class starts at probability 0.01, and every box small and on its reference point."""
-        self.classifier.bias.fill_(-math.log(99))
+        """Every class starts at the prior, and every box small and on its reference point."""
+        self.classifier.bias.fill_(PRIOR_LOGIT)
         last = self.regressor.get_submodule("4")
         last.get_parameter("weight").zero_()
         last.get_parameter("bias").copy_(torch.tensor([0, 0, -2, -2]))

@@ -29,8 +29,12 @@ from .recipe import Stage, plan_stages
 
 RESULTS_FILE = "results.json"
 METRICS_FILE = "metrics.json"
-# MMEngine warns of its own deprecated code, of each frozen parameter, and of a backbone's unused classifier.
-_ROUTINE_WARNING = re.compile(r"deprecated in future|requires_grad=False|state_dict: fc\.bias, fc\.weight\n$")
+# MMEngine warns of its own deprecated code, each frozen parameter, a backbone's unused classifier, a
+# constant rate, and batch norms under accumulation even when they are frozen.
+_ROUTINE_WARNING = re.compile(
+    r"deprecated in future|requires_grad=False|state_dict: fc\.bias, fc\.weight\n$"
+    r"|skip saving parameter schedulers|Gradient accumulative"
+)
 
 
 def run_recipe(
