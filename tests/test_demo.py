@@ -41,8 +41,10 @@ def test_the_pictures_differ(demo):
 def test_eval_scores_a_model_as_its_run_did(demo, tmp_path):
     saved = tmp_path / "report.json"
     run(PROB, "eval", "--data", demo / "scenes-seed-0", "--model", demo / "t1-base", "--json", saved)
-    for key, value in report(demo, "t1-base").items():
-        assert read(saved)[key] == pytest.approx(value, rel=1e-3)
+    ours, expected = read(saved), report(demo, "t1-base")
+    assert ours.keys() == expected.keys()
+    for key in ("known_mAP", "AP_by_class", "unknown_recall", "unknown_recall_at_10", "unknown_AP", "A_OSE"):
+        assert ours[key] == pytest.approx(expected[key], rel=1e-3)
 
 
 @pytest.mark.parametrize("seed", range(20))
