@@ -16,7 +16,7 @@ from ..ops.attention import DeformableAttention
 from .head import PRIOR_LOGIT, PROBHead, decode_class_names
 
 CLASS_NAMES_KEY = "bbox_head._extra_state"
-_WEIGHT_KEY, _BIAS_KEY = "bbox_head.classifier.weight", "bbox_head.classifier.bias"
+CLASSIFIER_KEYS = ("bbox_head.classifier.weight", "bbox_head.classifier.bias")
 
 
 def _untrained_row(name: str, width: int) -> Tensor:
@@ -90,13 +90,14 @@ class PROBDETR(DeformableDETR):
         classes, earlier = self.bbox_head.classes, decode_class_names(state[CLASS_NAMES_KEY])
         if not set(earlier) <= set(classes):
             return state
-        weight, bias = state[_WEIGHT_KEY], state[_BIAS_KEY]
+        weight_key, bias_key = CLASSIFIER_KEYS
+        weight, bias = state[weight_key], state[bias_key]
         new_weight = torch.stack([_untrained_row(name, weight.shape[1]) for name in classes]).to(weight)
         new_bias = bias.new_full((len(classes),), PRIOR_LOGIT)
         rows = [classes.index(name) for name in earlier]
         new_weight[rows], new_bias[rows] = weight, bias
         names = self.bbox_head.get_extra_state()
-        return {**state, _WEIGHT_KEY: new_weight, _BIAS_KEY: new_bias, CLASS_NAMES_KEY: names}
+        return {**state, weight_key: new_weight, bias_key: new_bias, CLASS_NAMES_KEY: names}
 
     def misfits(self, state: dict[str, Tensor]) -> list[str]:
         """The tensors that only one of ``state`` and this model has, or else those whose shapes differ."""

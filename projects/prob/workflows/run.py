@@ -107,9 +107,16 @@ def _model_digest(stage: Stage) -> str:
     return hashlib.sha256((stage.folder / MODEL_FILE).read_bytes()).hexdigest()
 
 
+def _stored_reports(stage: Stage) -> dict[str, dict] | None:
+    """The last test's reports, unless tools/train.py has replaced the model since."""
+    if not (stage.folder / METRICS_FILE).exists():
+        return None
+    stored = read_json(stage.folder / METRICS_FILE)
+    return stored["protocols"] if stored["model_sha256"] == _model_digest(stage) else None
+
+
 def _run_stage(stage: Stage, progress: RunProgress) -> dict[str, dict]:
     """Do what is still missing, and return the stage's report under each protocol."""
-    metrics_file = stage.folder / METRICS_FILE
     if not _trained(stage):
         checkpoints = _checkpoints(stage)
         resuming = {"resume": True, "load_from": str(checkpoints[-1])} if checkpoints else {}
@@ -117,18 +124,15 @@ def _run_stage(stage: Stage, progress: RunProgress) -> dict[str, dict]:
         progress.stage = stage.name
         runner.register_hook(progress, priority="LOW")
         runner.train()
-    # tools/train.py may have replaced the model since it was tested.
-    elif metrics_file.exists() and (stored := read_json(metrics_file))["model_sha256"] == _model_digest(
-        stage
-    ):
+    elif (stored := _stored_reports(stage)) is not None:
         progress.say(f"{stage.name}: already done")
-        return stored["protocols"]
+        return stored
     else:
         runner = _quiet_runner(stage, load_from=str(stage.folder / MODEL_FILE))
     for checkpoint in _checkpoints(stage)[:-1]:
         checkpoint.unlink()
     reports = _by_protocol(runner.test())
-    write_json(metrics_file, {"model_sha256": _model_digest(stage), "protocols": reports})
+    write_json(stage.folder / METRICS_FILE, {"model_sha256": _model_digest(stage), "protocols": reports})
     return reports
 
 

@@ -16,7 +16,7 @@ from ..engine.checkpoints import MODEL_FILE, load_from_path, save_model
 from ..engine.plain_config import config_to_python, inference_config
 from ..errors import InputError
 from ..files import write_atomically
-from ..models.detector import CLASS_NAMES_KEY
+from ..models.detector import CLASS_NAMES_KEY, CLASSIFIER_KEYS
 from ..registry import PROBDETR
 
 _RELEASE_LOGITS = 81  # at every task: future classes are masked, and unknown is last
@@ -115,7 +115,7 @@ def _load_release_weights(detector: PROBDETR, release: dict[str, Tensor], source
             raise misfit(f"its decoder layers do not share {key}")
     own = detector.state_dict()
     rows = [*range(len(detector.bbox_head.classes) - 1), _RELEASE_LOGITS - 1]
-    for key in ("bbox_head.classifier.weight", "bbox_head.classifier.bias"):
+    for key in CLASSIFIER_KEYS:
         if len(state.get(key, ())) != _RELEASE_LOGITS:
             raise misfit(f"it has no classifier of {_RELEASE_LOGITS} outputs")
         state[key] = state[key][rows]
