@@ -1,5 +1,6 @@
 import os
 
+import huggingface_hub.constants
 import pytest
 from hypothesis import settings
 from support import SHARED, shrunk_demo, write_tiny_scenes
@@ -8,6 +9,14 @@ from prob_owod.workflows.run import run_recipe
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def own_feature_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("HF_HOME", huggingface_hub.constants.HF_HOME)  # by default it would move too
+        patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+        yield
 
 
 @pytest.fixture(scope="session")

@@ -44,6 +44,20 @@ def shrunk_demo(data_root, **options):
     return load_recipe("demo", {**SHRUNK, "data_root": str(data_root), **options})
 
 
+def shrunk_dinov2(data_root, **options):
+    """The incremental DINOv2 recipe on the generated scenes, at 6 patches a side."""
+    settings = {
+        **SHRUNK,
+        "data_root": str(data_root),
+        "tasks": [["disc", "triangle"], ["cross"]],
+        "image_scale": 3 / 16,
+        "train_dataloader.dataset.split": "train",
+        "train_dataloader.num_workers": 0,
+        "test_dataloader.num_workers": 0,
+    }
+    return load_recipe("prob-dinov2-s-voc-10+10", {**settings, **options})
+
+
 def cfg_options(options):
     return ["--cfg-options", *(f"{key}={value}" for key, value in options.items())]
 
@@ -52,6 +66,12 @@ def run(*command, ok=True):
     result = subprocess.run(list(map(str, command)), capture_output=True, text=True, stdin=subprocess.DEVNULL)
     assert (result.returncode == 0) == ok, result.stdout[-2000:] + result.stderr[-4000:]
     return result
+
+
+def run_on_two_ranks(config):
+    loopback = ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
+    torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", *loopback]
+    run("env", "GLOO_SOCKET_IFNAME=lo", *torchrun, REPOSITORY / "tests/two_ranks.py", config)
 
 
 def refusal(*arguments):
@@ -70,11 +90,11 @@ def same_weights(first, second):
     return first.keys() == second.keys() and all(torch.equal(first[key], second[key]) for key in first)
 
 
-def tiny_model(classes=("a", "b"), seed=0, **options):
+def tiny_model(classes=("a", "b"), seed=0, recipe="demo", **options):
     torch.manual_seed(seed)
     init_default_scope("mmdet")
-    recipe = load_recipe("demo", {"model.bbox_head.classes": list(classes), **options})
-    model = MODELS.build(Config(recipe).model)
+    config = load_recipe(recipe, {"model.bbox_head.classes": list(classes), **options})
+    model = MODELS.build(Config(config).model)
     model.init_weights()
     return model
 

@@ -40,7 +40,7 @@ def test_autocast_gives_the_same_losses_in_float32(dtype):
 def test_objectness_loss_has_a_floor():
     box = torch.tensor([[0.5, 0.5, 0.2, 0.2]])
     outputs = QueryOutputs(torch.zeros(1, 1, 1, 2), box[None, None], torch.zeros(1, 1, 1))
-    losses = SetCriterion()(outputs, Targets.pad([torch.tensor([0])], [box]), embed_dims=256)
+    losses = SetCriterion()(outputs, Targets.pad([torch.tensor([0])], [box]))
     assert losses["loss_obj"].item() == pytest.approx(0.0216, abs=1e-4)
 
 

@@ -9,7 +9,7 @@ from mmdet.apis import DetInferencer, inference_detector, init_detector
 from mmengine import Config
 from mmengine.runner import Runner
 from PIL import Image
-from support import REPOSITORY, read, run, same_weights, shrunk_demo
+from support import REPOSITORY, read, run, run_on_two_ranks, same_weights, shrunk_demo
 
 from prob_owod import config_path, load_model
 from prob_owod.errors import InputError
@@ -87,9 +87,7 @@ def test_every_inference_api_gives_the_same_boxes(finished_run, scenes, tmp_path
 def test_two_ranks_share_a_gaussian_and_agree_with_one_rank(scenes, tmp_path):
     run_recipe(shrunk_demo(scenes), tmp_path, configs_only=True)
     config, folder = tmp_path / "configs/t1-base.py", tmp_path / "t1-base"
-    loopback = ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
-    torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", *loopback]
-    run("env", "GLOO_SOCKET_IFNAME=lo", *torchrun, REPOSITORY / "tests/two_ranks.py", config)
+    run_on_two_ranks(config)
     (gaussian, metrics), (other_gaussian, _) = (torch.load(folder / f"rank{rank}.pt") for rank in (0, 1))
     torch.testing.assert_close(gaussian, other_gaussian, rtol=0, atol=0)
 

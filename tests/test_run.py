@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from filelock import FileLock
 from mmdet.apis import inference_detector
-from support import PROB, SHRUNK, cfg_options, read, run, same_weights, shrunk_demo
+from support import PROB, SHRUNK, cfg_options, read, run, same_weights, shrunk_demo, shrunk_dinov2
 
 from prob_owod import load_model
 from prob_owod.errors import InputError
@@ -38,9 +38,10 @@ def relabelled(scenes, folder, names):
     return folder
 
 
-def test_labels_of_future_classes_change_nothing_in_training(scenes, tmp_path):
+@pytest.mark.parametrize("recipe", [shrunk_demo, shrunk_dinov2])
+def test_labels_of_future_classes_change_nothing_in_training(recipe, scenes, tmp_path):
     def train(data, name):
-        run_recipe(shrunk_demo(data, tasks=[["disc", "triangle"], ["cross"]]), tmp_path / name)
+        run_recipe(recipe(data, tasks=[["disc", "triangle"], ["cross"]]), tmp_path / name)
         return tmp_path / name
 
     original = train(scenes, "original")

@@ -8,10 +8,13 @@ from typing import Any
 from .errors import InputError
 
 
-def write_atomically(path: Path, content: bytes) -> None:
-    """Afterwards ``path`` holds either all of ``content`` or what it held before."""
+def write_atomically(path: Path, content: bytes, writer: str = "") -> None:
+    """Afterwards ``path`` holds either all of ``content`` or what it held before.
+
+    Processes that may write one path at the same time each give their own ``writer``.
+    """
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{path.name}.partial")
+    partial = path.with_name(f".{path.name}{writer}.partial")
     try:
         with partial.open("wb") as file:
             file.write(content)

@@ -4,23 +4,39 @@ from .compat import check_opencv
 
 check_opencv()
 
+from .datasets.batch_views import collate_one_view  # noqa: E402
 from .datasets.dataset import OWODDataset  # noqa: E402
 from .engine import checkpoints  # noqa: E402
+from .engine.cache_hook import FeatureCacheHook  # noqa: E402
 from .engine.memory_hook import ExemplarMemoryHook  # noqa: E402
+from .engine.optimizer import timm_muon  # noqa: E402
+from .engine.pseudo_label_hook import PseudoLabelHook  # noqa: E402
 from .engine.stage_hook import TaskStageHook  # noqa: E402
 from .evaluation.metric import OWODMetric  # noqa: E402
 from .models.detector import PROBDETR  # noqa: E402
+from .models.frozen_vit import FrozenViT  # noqa: E402
 from .models.head import PROBHead  # noqa: E402
+from .models.neck import PatchPyramid  # noqa: E402
 from .models.objectness import ProbObjectnessHead  # noqa: E402
+from .models.proposal_decoder import ProposalDecoder  # noqa: E402
+from .models.proposal_head import ProposalHead  # noqa: E402
 
 __all__ = [
     "PROBDETR",
     "ExemplarMemoryHook",
+    "FeatureCacheHook",
+    "FrozenViT",
     "OWODDataset",
     "OWODMetric",
     "PROBHead",
+    "PatchPyramid",
     "ProbObjectnessHead",
+    "ProposalDecoder",
+    "ProposalHead",
+    "PseudoLabelHook",
     "TaskStageHook",
+    "collate_one_view",
+    "timm_muon",
 ]
 
 checkpoints.register_loaders()

@@ -4,8 +4,9 @@ import colorsys
 import logging
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+import torch
 from mmdet.datasets import BaseDetDataset
 from mmdet.registry import DATASETS
 from mmengine.logging import print_log
@@ -14,10 +15,25 @@ from ..classes import TaskClasses
 from ..errors import InputError
 from .memory import Memory
 from .reading import read_annotations
-from .records import ImageRecord
+from .records import Box, ImageRecord
 from .views import learn_view, replay_view
 
 VIEWS = ("learn", "replay", "test")
+
+
+class PseudoLabel(NamedTuple):
+    """A model-labelled object."""
+
+    box: Box
+    label: int
+    confidence: float
+
+    @classmethod
+    def rows(
+        cls, boxes: torch.Tensor, labels: torch.Tensor, confidences: torch.Tensor
+    ) -> list["PseudoLabel"]:
+        columns = (map(tuple, boxes.tolist()), labels.tolist(), confidences.clamp(max=1).tolist())
+        return list(map(cls, *columns))
 
 
 def dataset_meta(classes: TaskClasses) -> dict[str, Any]:
@@ -37,7 +53,8 @@ class OWODDataset(BaseDetDataset):
     """One task's view of VOC or COCO data, read in place.
 
     Each data sample carries its ``ImageRecord`` as ``record``: the objects as this view labels them,
-    in the original pixels.
+    in the original pixels. The ``pseudo_labels`` of an image, by its id, join only its ``gt_instances``,
+    which then have ``scores``.
 
     Args:
         tasks: The class schedule: a list of class names for each task.
@@ -67,6 +84,7 @@ class OWODDataset(BaseDetDataset):
             raise InputError("The replay view needs `memory`, the file that ExemplarMemoryHook wrote.")
         self.classes = TaskClasses.at_task(tasks, task)
         self.split, self.view, self.memory = split, view, memory
+        self.pseudo_labels: dict[str, list[PseudoLabel]] = {}
         metainfo = {**dataset_meta(self.classes), **kwargs.pop("metainfo", {})}
         if tuple(metainfo["classes"]) != self.classes.names:
             raise InputError("OWODDataset takes its classes from `tasks`; remove them from `metainfo`.")
@@ -91,7 +109,9 @@ class OWODDataset(BaseDetDataset):
         info = self.get_data_info(index)
         record = info["record"]
         try:
-            packed = self.pipeline(info)
+            packed = (
+                self._with_pseudo_labels(info) if record.id in self.pseudo_labels else self.pipeline(info)
+            )
         except AssertionError as error:
             if "failed to load image" not in str(error):
                 raise
@@ -101,6 +121,23 @@ class OWODDataset(BaseDetDataset):
             if "ori_shape" in sample:
                 record.check_size(*reversed(sample.ori_shape))
             sample.set_field(record, "record", field_type="metainfo")
+        return packed
+
+    def _with_pseudo_labels(self, info: dict) -> dict | None:
+        real = [PseudoLabel(item["bbox"], item["bbox_label"], 1.0) for item in info["instances"]]
+        objects = real + self.pseudo_labels[info["record"].id]
+        # MMDetection's transforms keep only a label with each box, so the object's row travels as its label.
+        info["instances"] = [
+            {"bbox": list(item.box), "bbox_label": row, "ignore_flag": 0} for row, item in enumerate(objects)
+        ]
+        packed = self.pipeline(info)
+        if packed is None:
+            return None
+        if "data_samples" not in packed:
+            raise InputError("With `pseudo_labels`, OWODDataset's own pipeline must end in PackDetInputs.")
+        instances = packed["data_samples"].gt_instances
+        instances.scores = torch.tensor([item.confidence for item in objects])[instances.labels]
+        instances.labels = torch.tensor([item.label for item in objects], dtype=torch.long)[instances.labels]
         return packed
 
     def _data_info(self, image: ImageRecord) -> dict:

@@ -16,6 +16,7 @@ from ..compat import checkpoint_globals
 from ..datasets.dataset import dataset_meta
 from ..errors import InputError
 from ..files import check_format_version, write_atomically
+from ..hub import HUB_SCHEME, download_weights
 from .plain_config import (
     config_from_json,
     config_from_python,
@@ -106,14 +107,7 @@ def load_from_url(url: str, map_location: Any = "cpu") -> dict:
 
 
 def load_from_hub(address: str, map_location: Any = "cpu") -> dict:
-    """``hf://OWNER/NAME@REVISION``: the safetensors of a model on the Hugging Face hub."""
-    from huggingface_hub import hf_hub_download
-
-    repository, _, revision = address.removeprefix("hf://").partition("@")
-    try:
-        return load_from_path(hf_hub_download(repository, MODEL_FILE, revision=revision or None))
-    except OSError as error:
-        raise InputError(f"Cannot download {address}: {error}") from error
+    return load_from_path(download_weights(address))
 
 
 class AtomicBackend(LocalBackend):
@@ -127,5 +121,5 @@ def register_loaders() -> None:
     """Put our readers behind ``load_from``, ``init_cfg``, ``tools/test.py`` and ``init_detector``."""
     CheckpointLoader.register_scheme("", load_from_path, force=True)
     CheckpointLoader.register_scheme(("http://", "https://"), load_from_url, force=True)
-    CheckpointLoader.register_scheme("hf://", load_from_hub, force=True)
+    CheckpointLoader.register_scheme(HUB_SCHEME, load_from_hub, force=True)
     register_backend("atomic", AtomicBackend, force=True)

@@ -5,16 +5,17 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from mmdet.registry import DATASETS, HOOKS
+from mmdet.registry import HOOKS
 from mmengine.dist import all_gather_object, barrier
 from mmengine.hooks import Hook
 from mmengine.runner import Runner
 from mmengine.structures import InstanceData
 
 from ..classes import TaskClasses
-from ..datasets.dataset import OWODDataset, unwrapped
+from ..datasets.dataset import OWODDataset
 from ..datasets.memory import MEMORY_FILE, Candidate, Memory, MemoryPolicy, update_memory
 from ..errors import InputError
+from .scoring_pass import each_image, scoring_dataset
 from .stage_hook import detector_of
 
 
@@ -22,8 +23,7 @@ from .stage_hook import detector_of
 class ExemplarMemoryHook(Hook):
     """Writes ``memory.json`` to the work folder: the earlier memory, and exemplars of the new classes.
 
-    Objects are scored in eval mode, through the test pipeline, one image at a time, so that the memory
-    depends on neither padding nor the number of ranks. Run again, the hook writes the same file.
+    Objects are scored in eval mode and without augmentation. Run again, the hook writes the same file.
 
     Args:
         previous: The earlier task's memory file, from task 2 on.
@@ -36,12 +36,12 @@ class ExemplarMemoryHook(Hook):
 
     def before_train(self, runner: Runner) -> None:
         # Fail now, not after the training.
-        classes = self._dataset(runner, lazy_init=True).classes
+        classes = scoring_dataset(runner, view="learn", lazy_init=True).classes
         self.policy.check_room_for(classes.known)
         self._earlier_memory(classes)
 
     def after_train(self, runner: Runner) -> None:
-        dataset = self._dataset(runner, lazy_init=False)
+        dataset = scoring_dataset(runner, view="learn")
         candidates = self._scored if self.policy.strategy == "objectness" else self._unscored
         by_rank = all_gather_object(list(candidates(runner, dataset)))
         if runner.rank == 0:
@@ -65,12 +65,6 @@ class ExemplarMemoryHook(Hook):
         return memory
 
     @staticmethod
-    def _dataset(runner: Runner, lazy_init: bool) -> OWODDataset:
-        config = unwrapped(runner.cfg.train_dataloader.dataset)
-        pipeline = runner.cfg.test_dataloader.dataset.pipeline
-        return DATASETS.build({**config, "view": "learn", "pipeline": pipeline, "lazy_init": lazy_init})
-
-    @staticmethod
     def _unscored(runner: Runner, dataset: OWODDataset) -> Iterator[Candidate]:
         for index in range(runner.rank, len(dataset), runner.world_size):
             record = dataset.get_data_info(index)["record"]
@@ -79,19 +73,13 @@ class ExemplarMemoryHook(Hook):
     @staticmethod
     def _scored(runner: Runner, dataset: OWODDataset) -> Iterator[Candidate]:
         model = detector_of(runner).eval()
-        sampler = {"type": "DefaultSampler", "shuffle": False, "round_up": False}
-        workers = runner.cfg.test_dataloader.get("num_workers", 0)
-        for batch in Runner.build_dataloader(
-            {"dataset": dataset, "sampler": sampler, "num_workers": workers}
-        ):
+        for batch in each_image(runner, dataset):
             record = batch["data_samples"][0].record
             objects = InstanceData(
                 bboxes=torch.tensor([item.box for item in record.objects]),
                 labels=torch.tensor(dataset.classes.labels(item.name for item in record.objects)),
             )
-            (scores,) = model.score_objects(
-                **model.data_preprocessor(batch, False), objects=[objects]
-            ).tolist()
+            (scores,) = model.score_objects(**model.data_preprocessor(batch), objects=[objects]).tolist()
             for item, score in zip(record.objects, scores, strict=True):
                 if score >= 0:
                     yield Candidate(record.id, item.name, item.box, score)

@@ -9,11 +9,13 @@ from mmdet.models import DeformableDETR, DetectionTransformer
 from mmdet.registry import MODELS
 from mmdet.structures import DetDataSample
 from mmengine.structures import InstanceData
-from torch import Tensor
+from torch import Tensor, nn
 
 from ..errors import InputError
 from ..ops.attention import DeformableAttention
+from .feature_cache import FeatureCache
 from .head import PRIOR_LOGIT, PROBHead, decode_class_names
+from .precision import autocast
 
 CLASS_NAMES_KEY = "bbox_head._extra_state"
 CLASSIFIER_KEYS = ("bbox_head.classifier.weight", "bbox_head.classifier.bias")
@@ -28,18 +30,16 @@ def _untrained_row(name: str, width: int) -> Tensor:
     return torch.empty(width).uniform_(-1, 1, generator=generator) / width**0.5
 
 
-def _own_attention(stock: Any) -> DeformableAttention:
-    return DeformableAttention(
-        stock.embed_dims, stock.num_heads, stock.num_levels, stock.num_points, stock.dropout.p
-    )
-
-
 @MODELS.register_module()
 class PROBDETR(DeformableDETR):
-    """One-stage Deformable DETR with a ``PROBHead``, on our own attention.
+    """Deformable DETR with a ``PROBHead``, on our own attention.
+
+    With an ``encoder`` it is the paper's one-stage model. Without one, ``decoder`` is the config of a
+    ``ProposalDecoder``, which reads the neck's maps directly and takes images of one size, unpadded.
 
     Args:
-        num_feature_levels: The number of maps that the neck returns.
+        num_feature_levels: The number of maps that the neck gives the encoder.
+        precision: ``float32``, or ``auto`` for bfloat16 on a CPU that has instructions for it.
         config: The arguments of ``DetectionTransformer``.
     """
 
@@ -47,25 +47,69 @@ class PROBDETR(DeformableDETR):
     with_box_refine = False
     as_two_stage = False
 
-    def __init__(self, num_feature_levels: int = 4, **config: Any) -> None:
-        self.num_feature_levels = num_feature_levels
+    def __init__(self, num_feature_levels: int = 4, precision: str = "float32", **config: Any) -> None:
+        self.num_feature_levels, self.precision = num_feature_levels, precision
+        self.feature_cache: FeatureCache | None = None
         # DeformableDETR's own constructor only configures the two options above. The copy is because
         # MMDetection's constructors write into their configs.
         DetectionTransformer.__init__(self, **deepcopy(config))
 
     def _init_layers(self) -> None:
+        if self.encoder is None:
+            self.decoder: Any = MODELS.build(self.decoder)
+            return
         super()._init_layers()
         for layer in self.encoder.layers:
-            layer.self_attn = _own_attention(layer.self_attn)
+            layer.self_attn = DeformableAttention.in_place_of(layer.self_attn)
         for layer in self.decoder.layers:
-            layer.cross_attn = _own_attention(layer.cross_attn)
+            layer.cross_attn = DeformableAttention.in_place_of(layer.cross_attn)
         torch.nn.init.normal_(self.level_embed)  # MMDetection leaves it as uninitialised memory
 
     def init_weights(self) -> None:
-        super().init_weights()
+        (DetectionTransformer if self.encoder is None else DeformableDETR).init_weights(self)
         for module in self.modules():
             if isinstance(module, DeformableAttention):
                 module.reset_parameters()
+
+    def has_frozen_backbone(self) -> bool:
+        """Whether training leaves the backbone as it is, and gets the same features from it as testing."""
+        was_training = self.backbone.training
+        varying = (nn.modules.batchnorm._BatchNorm, nn.Dropout)
+        self.backbone.train()
+        varies = any(module.training and isinstance(module, varying) for module in self.backbone.modules())
+        learns = any(parameter.requires_grad for parameter in self.backbone.parameters())
+        self.backbone.train(was_training)
+        return not (varies or learns)
+
+    def backbone_features(self, inputs: Tensor) -> tuple[Tensor, ...]:
+        with autocast(self.precision, inputs.device):
+            return (self.feature_cache or self.backbone)(inputs)
+
+    def extract_feat(self, batch_inputs: Tensor) -> tuple[Tensor, ...]:
+        return self._through_neck(self.backbone_features(batch_inputs))
+
+    def _through_neck(self, features: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
+        with autocast(self.precision, features[0].device):
+            return self.neck(features) if self.with_neck else features
+
+    def forward_transformer(
+        self, img_feats: tuple[Tensor, ...], batch_data_samples: list[DetDataSample] | None = None
+    ) -> dict[str, Any]:
+        with autocast(self.precision, img_feats[0].device):
+            if self.encoder is not None:
+                return super().forward_transformer(img_feats, batch_data_samples)
+            if any(
+                tuple(item.img_shape) != tuple(item.batch_input_shape) for item in batch_data_samples or []
+            ):
+                raise InputError("This model takes no padded images. Resize them all to one size.")
+            return self.decoder(img_feats, self.bbox_head, self.num_queries)
+
+    def predict_from_features(
+        self, features: tuple[Tensor, ...], data_samples: list[DetDataSample]
+    ) -> list[InstanceData]:
+        """The head's results for ``backbone_features``, which models on one frozen backbone can share."""
+        head_inputs = self.forward_transformer(self._through_neck(features), data_samples)
+        return self.bbox_head.predict(**head_inputs, batch_data_samples=data_samples)
 
     def pre_decoder(self, *args: Any, **kwargs: Any) -> tuple[dict, dict]:
         decoder_inputs, _ = super().pre_decoder(*args, **kwargs)

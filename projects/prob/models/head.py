@@ -34,6 +34,15 @@ def _box_scale(sample: DetDataSample, original: bool) -> list[float]:
     return [width / x_scale, height / y_scale] * 2
 
 
+def by_layer_name(losses: dict[str, Tensor]) -> dict[str, Tensor]:
+    """The last layer's losses under their own names, and layer i's as ``di.name``."""
+    return {
+        name if layer == len(by_layer) - 1 else f"d{layer}.{name}": value
+        for name, by_layer in losses.items()
+        for layer, value in enumerate(by_layer)
+    }
+
+
 @MODELS.register_module()
 class PROBHead(BaseModule):
     """Scores a class as ``objectness * sigmoid(logit)``, with ``unknown`` as one more class.
@@ -44,6 +53,9 @@ class PROBHead(BaseModule):
         loss: The fields of ``SetCriterion``.
         test_cfg: ``max_per_img`` is the number of (query, class) pairs returned.
     """
+
+    criterion_type = SetCriterion
+    initial_box = (0, 0, -2, -2)  # small, and on its reference point
 
     def __init__(
         self,
@@ -62,7 +74,7 @@ class PROBHead(BaseModule):
             )
         self.classes = TaskClasses.at_task([classes]).names
         self.max_per_img = (test_cfg or {}).get("max_per_img", 100)
-        self.criterion = SetCriterion(**(loss or {}))
+        self.criterion = self.criterion_type(**(loss or {}), embed_dims=embed_dims)
         self.classifier = nn.Linear(embed_dims, len(self.classes))
         self.regressor = nn.Sequential(
             nn.Linear(embed_dims, embed_dims),
@@ -77,11 +89,10 @@ class PROBHead(BaseModule):
 
     @torch.no_grad()
     def init_weights(self) -> None:
-        """Every class starts at the prior, and every box small and on its reference point."""
         self.classifier.bias.fill_(PRIOR_LOGIT)
         last = self.regressor.get_submodule("4")
         last.get_parameter("weight").zero_()
-        last.get_parameter("bias").copy_(torch.tensor([0, 0, -2, -2]))
+        last.get_parameter("bias").copy_(torch.tensor(self.initial_box))
 
     def get_extra_state(self) -> Tensor:
         # In the state dict, the names reach every way of loading weights; as bytes, they suit safetensors.
@@ -90,30 +101,29 @@ class PROBHead(BaseModule):
     def set_extra_state(self, state: Any) -> None:
         """The names come from the config; ``PROBDETR`` has already checked that the weights agree."""
 
-    def forward(self, hidden_states: Tensor, references: Sequence[Tensor]) -> QueryOutputs:
+    def regress(self, queries: Tensor, references: Tensor) -> Tensor:
+        return (self.regressor(queries) + nn.functional.pad(inverse_sigmoid(references), (0, 2))).sigmoid()
+
+    def forward(
+        self, hidden_states: Tensor, references: Sequence[Tensor], **earlier_stages: Any
+    ) -> QueryOutputs:
         """From the queries (layers, batch, queries, D) and each layer's reference points, in float32."""
         with torch.autocast(hidden_states.device.type, enabled=False):
             queries = hidden_states.float()
-            centres = inverse_sigmoid(torch.stack(list(references[: len(queries)])).float())
-            boxes = (self.regressor(queries) + nn.functional.pad(centres, (0, 2))).sigmoid()
+            boxes = self.regress(queries, torch.stack(list(references[: len(queries)])).float())
             distances = torch.stack([self.objectness(layer) for layer in queries])
             return QueryOutputs(self.classifier(queries), boxes, distances)
 
     def loss(
-        self, hidden_states: Tensor, references: Sequence[Tensor], batch_data_samples: list[DetDataSample]
+        self,
+        hidden_states: Tensor,
+        references: Sequence[Tensor],
+        batch_data_samples: list[DetDataSample],
+        **earlier_stages: Any,
     ) -> dict[str, Tensor]:
-        """The last layer's losses under their own names, and layer i's as ``di.name``."""
-        outputs = self(hidden_states, references)
-        objects = [sample.gt_instances for sample in batch_data_samples]
-        targets = self._targets(objects, batch_data_samples, original=False)
+        outputs, targets = self(hidden_states, references), self.training_targets(batch_data_samples)
         with torch.autocast(hidden_states.device.type, enabled=False):
-            losses = self.criterion(outputs, targets, self.objectness.embed_dims)
-        prefixes = [*(f"d{layer}." for layer in range(len(hidden_states) - 1)), ""]
-        return {
-            prefix + name: value
-            for name, by_layer in losses.items()
-            for prefix, value in zip(prefixes, by_layer, strict=True)
-        }
+            return by_layer_name(self.criterion(outputs, targets))
 
     def predict(
         self,
@@ -121,23 +131,27 @@ class PROBHead(BaseModule):
         references: Sequence[Tensor],
         batch_data_samples: list[DetDataSample],
         rescale: bool = True,
+        **earlier_stages: Any,
     ) -> list[InstanceData]:
-        """The best (query, class) pairs by falling score: no threshold, no NMS, boxes not clipped."""
+        """The best (query, class) pairs by falling score: no threshold, boxes not clipped."""
         logits, boxes, distances = (output[0] for output in self._last_layer(hidden_states, references))
         objectness = self.objectness.objectness(distances)
-        pair_scores = (objectness[..., None] * logits.sigmoid()).flatten(1)
-        scores, pairs = pair_scores.topk(min(self.max_per_img, pair_scores.shape[1]))
-        queries, labels = pairs // len(self.classes), pairs % len(self.classes)
-        corners = bbox_cxcywh_to_xyxy(boxes)
-        return [
-            InstanceData(
-                bboxes=corners[image, queries[image]] * corners.new_tensor(_box_scale(sample, rescale)),
-                scores=scores[image],
-                labels=labels[image],
-                objectness=objectness[image, queries[image]],
+        pair_scores, corners = objectness[..., None] * logits.sigmoid(), bbox_cxcywh_to_xyxy(boxes)
+        results = []
+        for image, sample in enumerate(batch_data_samples):
+            scores, pairs = self.best_pairs(pair_scores[image], corners[image])
+            queries, labels = pairs // len(self.classes), pairs % len(self.classes)
+            bboxes = corners[image, queries] * corners.new_tensor(_box_scale(sample, rescale))
+            results.append(
+                InstanceData(
+                    bboxes=bboxes, scores=scores, labels=labels, objectness=objectness[image, queries]
+                )
             )
-            for image, sample in enumerate(batch_data_samples)
-        ]
+        return results
+
+    def best_pairs(self, scores: Tensor, corners: Tensor) -> tuple[Tensor, Tensor]:
+        """Of one image's scores, (queries, classes), the best and their flat indices."""
+        return scores.flatten().topk(min(self.max_per_img, scores.numel()))
 
     def score_objects(
         self,
@@ -145,6 +159,7 @@ class PROBHead(BaseModule):
         references: Sequence[Tensor],
         batch_data_samples: list[DetDataSample],
         objects: list[InstanceData],
+        **earlier_stages: Any,
     ) -> Tensor:
         """The objectness of the query matched to each object, whose box is in original pixels.
 
@@ -157,6 +172,9 @@ class PROBHead(BaseModule):
         scores[image, target] = self.objectness.objectness(outputs.distances[layer, image, query])
         return scores
 
+    def training_targets(self, samples: list[DetDataSample]) -> Targets:
+        return self._targets([sample.gt_instances for sample in samples], samples, original=False)
+
     def _last_layer(self, hidden_states: Tensor, references: Sequence[Tensor]) -> QueryOutputs:
         return self(hidden_states[-1:], references[len(hidden_states) - 1 :])
 
@@ -167,4 +185,5 @@ class PROBHead(BaseModule):
             for instances, sample in zip(objects, samples, strict=True)
         ]
         labels = [instances.labels.to(like.device, torch.long) for instances in objects]
-        return Targets.pad(labels, [bbox_xyxy_to_cxcywh(corners) for corners in boxes])
+        confidences = [item.get("scores", torch.ones(len(item))).to(like) for item in objects]
+        return Targets.pad(labels, [bbox_xyxy_to_cxcywh(corners) for corners in boxes], confidences)

@@ -28,13 +28,19 @@ class Targets(NamedTuple):
 
     labels: Tensor  # (batch, objects)
     boxes: Tensor  # (batch, objects, 4), as in QueryOutputs
+    confidences: Tensor  # (batch, objects): 1 for a real label, less for a model's, 0 for padding
     counts: list[int]
 
     @classmethod
-    def pad(cls, labels: Sequence[Tensor], boxes: Sequence[Tensor]) -> "Targets":
+    def pad(
+        cls, labels: Sequence[Tensor], boxes: Sequence[Tensor], confidences: Sequence[Tensor] | None = None
+    ) -> "Targets":
+        confidences = confidences or [item.new_ones(len(item)) for item in boxes]
+        labels, boxes, confidences = list(labels), list(boxes), list(confidences)
         return cls(
-            pad_sequence(list(labels), batch_first=True),
-            pad_sequence(list(boxes), batch_first=True),
+            pad_sequence(labels, batch_first=True),
+            pad_sequence(boxes, batch_first=True),
+            pad_sequence(confidences, batch_first=True),
             [len(image_labels) for image_labels in labels],
         )
 
@@ -67,6 +73,7 @@ class SetCriterion:
     unknown_weight: float = 0.1
     focal_alpha: float = 0.25
     focal_gamma: float = 2.0
+    embed_dims: int = 256  # the head fills it in
 
     @torch.no_grad()
     def match(self, outputs: QueryOutputs, targets: Targets) -> Matches:
@@ -92,29 +99,43 @@ class SetCriterion:
         ]
         return Matches(*torch.from_numpy(np.array(pairs, np.int64).reshape(-1, 4).T).to(logits.device))
 
-    def __call__(self, outputs: QueryOutputs, targets: Targets, embed_dims: int) -> dict[str, Tensor]:
+    def __call__(self, outputs: QueryOutputs, targets: Targets) -> dict[str, Tensor]:
         """Each weighted loss by layer, (layers,), divided by the ranks' mean number of objects."""
-        layer, image, query, target = self.match(outputs, targets)
-        matched = (layer, image, query)
-
+        layer, image, query, target = matches = self.match(outputs, targets)
         unknown = outputs.logits.shape[-1] - 1
         labels = torch.full_like(outputs.distances, unknown, dtype=torch.long)
-        labels[matched] = targets.labels[image, target]
+        labels[layer, image, query] = targets.labels[image, target]
         positives = torch.nn.functional.one_hot(labels, unknown + 1).float()
         focal = sigmoid_focal_loss(outputs.logits, positives, self.focal_alpha, self.focal_gamma).sum((1, 2))
+        sums = self.weighted_sums(focal, outputs.boxes, outputs.distances, targets, matches)
+        objects = reduce_mean(focal.new_tensor(sum(targets.counts))).clamp(min=1)
+        return {name: total / objects for name, total in sums.items()}
+
+    def weighted_sums(
+        self,
+        focal: Tensor,
+        boxes: Tensor,
+        distances: Tensor | None,
+        targets: Targets,
+        matches: Matches,
+        box_weights: Tensor | float = 1.0,
+        objectness_weights: Tensor | float = 1.0,
+    ) -> dict[str, Tensor]:
+        """Each loss by layer, from the class loss by layer and column, and weights for the matches."""
+        layer, image, query, target = matches
 
         def by_layer(values: Tensor) -> Tensor:
             return values.new_zeros(len(focal)).index_add(0, layer, values)
 
-        boxes, true_boxes = outputs.boxes[matched], targets.boxes[image, target]
-        # A query that is nearer than this is pulled no further, so the loss has a floor above 0.
-        near_enough = -embed_dims * math.log(0.9)
+        boxes, true_boxes = boxes[layer, image, query], targets.boxes[image, target]
+        overlap = _generalized_iou(boxes, true_boxes, aligned=True)
         sums = {
-            "loss_cls": self.cls_weight
-            * (focal[:, :unknown].sum(1) + self.unknown_weight * focal[:, unknown]),
-            "loss_bbox": self.l1_weight * by_layer((boxes - true_boxes).abs().sum(-1)),
-            "loss_iou": self.giou_weight * by_layer(1 - _generalized_iou(boxes, true_boxes, aligned=True)),
-            "loss_obj": self.objectness_weight * by_layer(outputs.distances[matched].clamp(min=near_enough)),
+            "loss_cls": self.cls_weight * (focal[:, :-1].sum(1) + self.unknown_weight * focal[:, -1]),
+            "loss_bbox": self.l1_weight * by_layer(box_weights * (boxes - true_boxes).abs().sum(-1)),
+            "loss_iou": self.giou_weight * by_layer(box_weights * (1 - overlap)),
         }
-        objects = reduce_mean(focal.new_tensor(sum(targets.counts))).clamp(min=1)
-        return {name: total / objects for name, total in sums.items()}
+        if distances is not None:
+            # A query that is nearer than this is pulled no further, so the loss has a floor above 0.
+            pulled = distances[layer, image, query].clamp(min=-self.embed_dims * math.log(0.9))
+            sums["loss_obj"] = self.objectness_weight * by_layer(objectness_weights * pulled)
+        return sums

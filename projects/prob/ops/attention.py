@@ -59,6 +59,10 @@ class DeformableAttention(nn.Module):
         self.dropout = nn.Dropout(dropout)
         self.reset_parameters()
 
+    @classmethod
+    def in_place_of(cls, stock: Any) -> "DeformableAttention":
+        return cls(stock.embed_dims, stock.num_heads, stock.num_levels, stock.num_points, stock.dropout.p)
+
     @torch.no_grad()
     def reset_parameters(self) -> None:
         """Each head starts by looking in its own direction, 1, 2, ... pixels away, with equal weights."""
@@ -85,7 +89,8 @@ class DeformableAttention(nn.Module):
     ) -> Tensor:
         """Add to ``query`` (batch, queries, D) what it samples from ``value`` (batch, pixels, D).
 
-        ``reference_points`` is (batch, queries, levels, 2), and offsets from it count in pixels.
+        ``reference_points`` is (batch, queries, levels or 1, 2 or 4). Offsets from a point count in pixels.
+        From a box, cx cy w h, they count so that the last point starts on its edge.
         """
         value = self.value_proj(value)
         if key_padding_mask is not None:
@@ -94,7 +99,11 @@ class DeformableAttention(nn.Module):
         layout = (*query.shape[:2], self.num_heads, self.num_levels, self.num_points)
         weights = self.attention_weights(placed).unflatten(-1, (self.num_heads, -1)).softmax(-1).view(layout)
         offsets = self.sampling_offsets(placed).view(*layout, 2)
-        positions = reference_points[:, :, None, :, None] + offsets / spatial_shapes.flip(-1)[:, None]
+        references = reference_points[:, :, None, :, None]
+        if references.shape[-1] == 2:
+            positions = references + offsets / spatial_shapes.flip(-1)[:, None]
+        else:
+            positions = references[..., :2] + offsets * (references[..., 2:] / (2 * self.num_points))
         sampled = deformable_attention(
             value.unflatten(-1, (self.num_heads, -1)), spatial_shapes, positions, weights
         )

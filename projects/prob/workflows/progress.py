@@ -8,6 +8,8 @@ from mmengine.hooks import Hook
 from mmengine.runner import Runner
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 
+from ..engine.stage_hook import detector_of
+
 _LINE_INTERVAL = 10  # seconds
 
 
@@ -36,6 +38,8 @@ class RunProgress(Hook):
         images = len(runner.train_dataloader.dataset)
         self.remaining[self.stage] = images * (runner.max_epochs - runner.epoch)
         resumed = f", resuming after epoch {runner.epoch}" if runner.epoch else ""
+        if cache := detector_of(runner).feature_cache:
+            self.say(f"{self.stage}: the backbone's features are kept in {cache.folder}")
         self.say(f"{self.stage}: {runner.max_epochs} epochs of {images} images{resumed}")
         self._last_step = time.monotonic()
 
@@ -53,9 +57,21 @@ class RunProgress(Hook):
         status = (
             f"{self.stage}: epoch {runner.epoch + 1}/{runner.max_epochs}, loss {loss:.2f}, {left} left in all"
         )
-        self.bar.update(self._row, description=status, completed=self._images, total=self._images + to_do)
-        if self.bar.disable and now - self._last_line >= _LINE_INTERVAL:
-            self._last_line = now
+        self.bar.update(self._row, completed=self._images, total=self._images + to_do)
+        self._show(status)
+
+    def after_scoring_iter(self, runner: Runner, done: int, total: int) -> None:
+        self._show(f"{self.stage}: looking at training image {done} of {total}")
+
+    def after_test_iter(
+        self, runner: Runner, batch_idx: int, data_batch: Any = None, outputs: Any = None
+    ) -> None:
+        self._show(f"{self.stage}: testing, batch {batch_idx + 1} of {len(runner.test_dataloader)}")
+
+    def _show(self, status: str) -> None:
+        self.bar.update(self._row, description=status)
+        if self.bar.disable and time.monotonic() - self._last_line >= _LINE_INTERVAL:
+            self._last_line = time.monotonic()
             self.say(status)
 
     def after_train_epoch(self, runner: Runner) -> None:

@@ -17,8 +17,14 @@ from ..datasets.memory import MEMORY_FILE, MemoryPolicy
 from ..engine.checkpoints import MODEL_FILE
 from ..errors import InputError
 
-_RECIPE_KEYS = ("tasks", "stages", "exemplars", "data_root", "image_scale")
-_RUNNER_KEYS = (*signature(Runner).parameters, "compile", "activation_checkpointing", "model_wrapper_cfg")
+_RECIPE_KEYS = ("tasks", "stages", "exemplars", "pseudo_labels", "data_root", "image_scale", "feature_cache")
+_RUNNER_KEYS = (
+    *signature(Runner).parameters,
+    "compile",
+    "activation_checkpointing",
+    "model_wrapper_cfg",
+    "scoring_pipeline",
+)
 _PIXEL_KEYS = ("scale", "scales", "crop_size")
 
 
@@ -31,6 +37,7 @@ class Schedule:
     backbone_lr: float | None = None  # by default the same as lr
     lr_drop: int | None = None  # the rate falls tenfold after every so many epochs
     warmup_steps: int = 0
+    anneal: bool = False  # the rate falls in a straight line, to nearly 0 at the last step
 
 
 @dataclass(frozen=True)
@@ -91,6 +98,14 @@ def plan_stages(recipe: dict, work_dir: Path) -> list[Stage]:
         _set_data(config, recipe, tasks, train_view)
 
         hooks = [{"type": "TaskStageHook", "initial_weights": weights}]
+        if (cache := recipe.get("feature_cache")) is not False:
+            hooks.append(
+                {"type": "FeatureCacheHook", "folder": cache and str(Path(cache).expanduser().absolute())}
+            )
+        if (labelling := recipe.get("pseudo_labels")) is not None:
+            hooks.append(
+                {"type": "PseudoLabelHook", "previous": weights if kind == "learn" else None, **labelling}
+            )
         policy = None if kind == "replay" else _memory_policy(recipe, task, classes)
         if policy:
             hooks.append({"type": "ExemplarMemoryHook", "previous": memory, **vars(policy)})
@@ -169,6 +184,9 @@ def _set_schedule(config: dict, schedule: Schedule) -> None:
         )
     if schedule.lr_drop:
         schedulers.append({"type": "StepLR", "step_size": schedule.lr_drop, "gamma": 0.1})
+    if schedule.anneal:
+        line = {"start_factor": 1.0, "end_factor": 0.01, "end": schedule.epochs}
+        schedulers.append({"type": "LinearLR", **line, "convert_to_iter_based": True})
     config.setdefault("param_scheduler", schedulers or None)
 
 
@@ -178,6 +196,8 @@ def _set_data(config: dict, recipe: dict, tasks: list[list[str]], train_view: di
         "val_dataloader": {"view": "test"},
         "test_dataloader": {"view": "test"},
     }
+    if "scoring_pipeline" in config:
+        config["scoring_pipeline"] = _scaled(config["scoring_pipeline"], recipe.get("image_scale", 1))
     for key, view in views.items():
         if loader := config.get(key):
             loader["dataset"] = _scaled(loader["dataset"], recipe.get("image_scale", 1))

@@ -120,15 +120,13 @@ def _run_stage(stage: Stage, progress: RunProgress) -> dict[str, dict]:
     if not _trained(stage):
         checkpoints = _checkpoints(stage)
         resuming = {"resume": True, "load_from": str(checkpoints[-1])} if checkpoints else {}
-        runner = _quiet_runner(stage, **resuming)
-        progress.stage = stage.name
-        runner.register_hook(progress, priority="LOW")
+        runner = _quiet_runner(stage, progress, **resuming)
         runner.train()
     elif (stored := _stored_reports(stage)) is not None:
         progress.say(f"{stage.name}: already done")
         return stored
     else:
-        runner = _quiet_runner(stage, load_from=str(stage.folder / MODEL_FILE))
+        runner = _quiet_runner(stage, progress, load_from=str(stage.folder / MODEL_FILE))
     for checkpoint in _checkpoints(stage)[:-1]:
         checkpoint.unlink()
     reports = _by_protocol(runner.test())
@@ -136,8 +134,8 @@ def _run_stage(stage: Stage, progress: RunProgress) -> dict[str, dict]:
     return reports
 
 
-def _quiet_runner(stage: Stage, **options: Any) -> Runner:
-    """A runner whose log file gets everything, and the console only warnings."""
+def _quiet_runner(stage: Stage, progress: RunProgress, **options: Any) -> Runner:
+    """A runner whose log file gets everything, and the console only warnings and progress."""
     config = Config.fromfile(stage.config_file)
     config.update(options)
     try:
@@ -152,6 +150,8 @@ def _quiet_runner(stage: Stage, **options: Any) -> Runner:
             handler.setLevel(logging.WARNING)
             handler.setStream(sys.stderr)
             handler.addFilter(lambda record: not _ROUTINE_WARNING.search(record.getMessage()))
+    progress.stage = stage.name
+    runner.register_hook(progress, priority="LOW")
     return runner
 
 

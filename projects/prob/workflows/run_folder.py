@@ -17,7 +17,15 @@ from ..files import check_format_version, read_json, write_json
 FORMAT_VERSION = 1
 RUN_FILE = "run.json"
 # These may change between one start and the next: they are no part of the protocol.
-_INCIDENTAL = {"data_root", "num_workers", "default_hooks", "env_cfg", "visualizer", "log_level"}
+_INCIDENTAL = {
+    "data_root",
+    "feature_cache",
+    "num_workers",
+    "default_hooks",
+    "env_cfg",
+    "visualizer",
+    "log_level",
+}
 
 
 def describe_run(recipe: dict, splits: Iterable[Annotations]) -> dict[str, Any]:

@@ -1,0 +1,81 @@
+"""A frozen vision transformer from timm, whose weights stay on the hub."""
+
+import re
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import safetensors.torch
+import torch
+from mmdet.registry import MODELS
+from torch import Tensor, nn
+
+from ..errors import InputError
+from ..hub import download_weights
+from .precision import working_dtype
+
+
+def _attend(attention: Any, tokens: Tensor, **options: Any) -> Tensor:
+    """One head at a time, so that its scores stay in cache. PyTorch's CPU kernel is slow in bfloat16."""
+    if not (tokens.is_cpu and torch.is_autocast_enabled("cpu")):
+        return type(attention).forward(attention, tokens, **options)
+    projected = attention.qkv(tokens).unflatten(-1, (3, attention.num_heads, -1))
+    queries, keys, values = projected.permute(2, 0, 3, 1, 4).flatten(1, 2).contiguous()
+    heads = zip(attention.q_norm(queries) * attention.scale, attention.k_norm(keys), values, strict=True)
+    mixed = torch.stack([(query @ key.T).softmax(-1) @ value for query, key, value in heads])
+    return attention.proj(mixed.unflatten(0, (len(tokens), -1)).transpose(1, 2).flatten(2))
+
+
+@MODELS.register_module()
+class FrozenViT(nn.Module):
+    """Returns the patch tokens of some blocks, each as a map (batch, channels, rows, columns).
+
+    The transformer is no submodule, so that optimizers, checkpoints and model files leave it out.
+
+    Args:
+        architecture: The name of a ``VisionTransformer`` in timm.
+        weights: ``hf://OWNER/NAME@COMMIT``. The commit is what ties a trained head to its backbone.
+        out_indices: The blocks, from 0.
+    """
+
+    def __init__(self, architecture: str, weights: str, out_indices: Sequence[int]) -> None:
+        import timm  # takes a second, which other backbones need not wait
+
+        super().__init__()
+        if architecture not in timm.list_models(module="vision_transformer"):
+            raise InputError(f"`architecture` is {architecture!r}, which is no VisionTransformer in timm.")
+        if not re.fullmatch(r"hf://[\w.-]+/[\w.-]+@[0-9a-f]{40}", weights):
+            raise InputError(
+                f"`weights` is {weights!r}; it must be hf://OWNER/NAME@COMMIT, with all 40 digits."
+            )
+        self.architecture, self.weights, self.out_indices = architecture, weights, list(out_indices)
+        with torch.device("meta"):
+            transformer: Any = timm.create_model(architecture, dynamic_img_size=True, num_classes=0)
+        try:
+            transformer.load_state_dict(safetensors.torch.load_file(download_weights(weights)), assign=True)
+        except RuntimeError as error:
+            raise InputError(f"{weights} does not hold the weights of a {architecture}.") from error
+        for block in transformer.blocks:
+            block.attn.forward = partial(_attend, block.attn)
+        self.transformer: Any
+        vars(self)["transformer"] = transformer.eval().requires_grad_(False)
+
+    def extra_repr(self) -> str:
+        return f"{self.architecture}, {self.weights}, blocks {self.out_indices}"
+
+    def _apply(self, fn: Callable, recurse: bool = True) -> "FrozenViT":
+        self.transformer._apply(fn, recurse)
+        return self
+
+    def forward(self, images: Tensor) -> tuple[Tensor, ...]:
+        """Images whose sides are no multiples of the patch are stretched to the next ones."""
+        patch = self.transformer.patch_embed.patch_size[0]
+        size = tuple(side + -side % patch for side in images.shape[2:])
+        if size != images.shape[2:]:
+            images = nn.functional.interpolate(images, size, mode="bilinear")
+        maps = self.transformer.forward_intermediates(
+            images, self.out_indices, norm=True, stop_early=True, intermediates_only=True
+        )
+        return tuple(
+            item.to(working_dtype(images)).contiguous(memory_format=torch.channels_last) for item in maps
+        )

@@ -1,0 +1,82 @@
+"""A light feature pyramid over a vision transformer's patch tokens."""
+
+from collections.abc import Sequence
+
+import torch
+from mmdet.registry import MODELS
+from torch import Tensor, nn
+from torch.nn import functional
+
+
+def local_affinity(features: Tensor, window: int) -> Tensor:
+    """Each cell's cosine with those in the ``window`` x ``window`` square around it, and 0 past the edge.
+
+    From (batch, channels, rows, columns) to (batch, rows, columns, window * window).
+    """
+    _, _, rows, columns = features.shape
+    cells = torch.arange(rows * columns, device=features.device).view(rows, columns)
+    padded = functional.pad(cells, [window // 2] * 4, value=-1)
+    neighbours = padded.unfold(0, window, 1).unfold(1, window, 1).reshape(rows * columns, -1)
+    unit = functional.normalize(features.flatten(2).mT, dim=-1)
+    cosines = torch.stack([(image @ image.T).gather(1, neighbours.clamp(min=0)) for image in unit])
+    return cosines.masked_fill(neighbours < 0, 0).unflatten(1, (rows, columns))
+
+
+def _convolve(layer: nn.Module, cells: Tensor) -> Tensor:
+    """For maps that have their channels last."""
+    return layer(cells.permute(0, 3, 1, 2)).permute(0, 2, 3, 1)
+
+
+class _Block(nn.Module):
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.norm = nn.LayerNorm(width)
+        self.spatial = nn.Conv2d(width, width, 3, padding=1)
+        self.mix = nn.Linear(width, width)
+
+    def forward(self, cells: Tensor) -> Tensor:
+        return cells + self.mix(functional.gelu(_convolve(self.spatial, self.norm(cells))))
+
+
+@MODELS.register_module()
+class PatchPyramid(nn.Module):
+    """From maps of one size to ``num_outs`` maps, each half the size of the last.
+
+    Besides the features, each level sees how alike neighbouring cells of the last input map are. That
+    outlines an object whatever its class.
+
+    Args:
+        in_channels: The width of each input map.
+        window: The side of the neighbourhood, in cells; odd.
+    """
+
+    def __init__(
+        self, in_channels: Sequence[int], out_channels: int, num_outs: int = 3, window: int = 7
+    ) -> None:
+        super().__init__()
+        self.window = window
+        # A few channels of a transformer's inner blocks are tens of times the size of the others.
+        self.norms = nn.ModuleList(nn.BatchNorm2d(width, affine=False) for width in in_channels)
+        self.projections = nn.ModuleList(nn.Linear(width, out_channels) for width in in_channels)
+        self.outlines = nn.ModuleList(nn.Linear(window**2, out_channels) for _ in range(num_outs))
+        self.upward = nn.ModuleList(_Block(out_channels) for _ in range(num_outs))
+        self.downward = nn.ModuleList(_Block(out_channels) for _ in range(num_outs))
+        self.halve = nn.AvgPool2d(2, ceil_mode=True)
+
+    def forward(self, maps: Sequence[Tensor]) -> tuple[Tensor, ...]:
+        inputs = zip(self.projections, self.norms, maps, strict=True)
+        cells = torch.stack([project(norm(item).permute(0, 2, 3, 1)) for project, norm, item in inputs]).sum(
+            0
+        )
+        semantic, levels = maps[-1], list[Tensor]()
+        for outline, block in zip(self.outlines, self.upward, strict=True):
+            if levels:
+                cells, semantic = _convolve(self.halve, cells), self.halve(semantic)
+            cells = block(cells + outline(4 * local_affinity(semantic, self.window) - 2))
+            levels.append(cells)
+        outputs: list[Tensor] = []
+        for cells, block in zip(reversed(levels), self.downward, strict=True):
+            if outputs:
+                cells = cells + functional.interpolate(outputs[0], cells.shape[1:3]).permute(0, 2, 3, 1)
+            outputs.insert(0, block(cells).permute(0, 3, 1, 2))
+        return tuple(outputs)

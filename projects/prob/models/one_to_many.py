@@ -1,0 +1,77 @@
+"""Losses in which each object trains several queries, which takes far fewer epochs than one each."""
+
+from dataclasses import dataclass
+
+import torch
+from mmdet.structures.bbox import bbox_cxcywh_to_xyxy, bbox_overlaps
+from mmdet.utils import reduce_mean
+from torch import Tensor
+from torch.nn import functional
+
+from .losses import Matches, SetCriterion, Targets
+
+
+@dataclass(frozen=True)
+class OneToManyCriterion(SetCriterion):
+    """A class's target is the box's IoU times the label's confidence, under the quality focal loss
+    (Li et al., 2020). The unknown column learns from objects labelled unknown, not from unmatched queries.
+
+    ``unknown_weight`` weighs that column and the boxes of those objects. As in the paper, only known
+    objects are pulled towards the Gaussian's centre.
+    """
+
+    unknown_weight: float = 1.0
+    matches_per_object: int = 3
+
+    @torch.no_grad()
+    def assign(
+        self, logits: Tensor, boxes: Tensor, references: Tensor, targets: Targets
+    ) -> tuple[Matches, Tensor]:
+        """Each object's best queries, with their IoUs. A query takes one object, a known one if it can."""
+        layers, batch, queries, columns = logits.shape
+        if not (logits.isfinite().all() and boxes.isfinite().all()):
+            raise FloatingPointError("The model's outputs are not finite. Lower the learning rate.")
+        objects = bbox_cxcywh_to_xyxy(targets.boxes).expand(layers, -1, -1, -1)
+        ious, start_ious = (
+            bbox_overlaps(objects, bbox_cxcywh_to_xyxy(item), eps=1e-12) for item in (boxes, references)
+        )
+        by_class = logits.mT.gather(2, targets.labels[..., None].expand(layers, -1, -1, queries))
+        # Where a query started settles the choice early in training, while the boxes are still poor.
+        fitness = (0.7 * ious + 0.3 * start_ious) * (0.1 * functional.logsigmoid(by_class)).exp()
+        best, query = fitness.topk(min(self.matches_per_object, queries))
+        layer, image, target, rank = torch.nonzero(best > 0, as_tuple=True)
+        query = query[layer, image, target, rank]
+        iou = ious[layer, image, target, query]
+
+        claims = iou + (targets.labels[image, target] < columns - 1) * (iou > 0.3)
+        order = claims.argsort(descending=True, stable=True)
+        slots, places = ((layer * batch + image) * queries + query)[order], torch.arange(len(order)).to(order)
+        first = order.new_zeros(layers * batch * queries)
+        kept = order[first.scatter_reduce(0, slots, places, "amin", include_self=False)[slots] == places]
+        return Matches(layer[kept], image[kept], query[kept], target[kept]), iou[kept]
+
+    def losses(
+        self,
+        logits: Tensor,
+        boxes: Tensor,
+        references: Tensor,
+        targets: Targets,
+        distances: Tensor | None = None,
+    ) -> dict[str, Tensor]:
+        """Each weighted loss by layer, per match of a known object. Shapes are as in ``QueryOutputs``."""
+        matches, iou = self.assign(logits, boxes, references, targets)
+        layer, image, query, target = matches
+        unknown = logits.shape[-1] - 1
+        labels, confidence = targets.labels[image, target], targets.confidences[image, target]
+
+        wanted = torch.zeros_like(logits)
+        wanted[layer, image, query, labels] = iou * confidence
+        entropy = functional.binary_cross_entropy_with_logits(logits, wanted, reduction="none")
+        focal = (entropy * (logits.sigmoid() - wanted).abs() ** self.focal_gamma).sum((1, 2))
+
+        weights, is_known = confidence * iou.sqrt(), labels < unknown
+        box_weights = torch.where(is_known, weights, self.unknown_weight * weights)
+        known_objects = (targets.confidences * (targets.labels < unknown)).sum()
+        sums = self.weighted_sums(focal, boxes, distances, targets, matches, box_weights, weights * is_known)
+        count = self.matches_per_object * reduce_mean(known_objects).clamp(min=1)
+        return {name: total / count for name, total in sums.items()}

@@ -1,0 +1,30 @@
+"""bfloat16 on the CPUs that have instructions for it. On the others it is slower than float32."""
+
+from contextlib import AbstractContextManager, nullcontext
+from functools import cache
+
+import torch
+from llvmlite.binding import get_host_cpu_features
+
+from ..errors import InputError
+
+PRECISIONS = ("float32", "auto")
+
+
+@cache
+def cpu_has_bfloat16() -> bool:
+    return get_host_cpu_features().get("avx512bf16", False)
+
+
+def autocast(precision: str, device: torch.device) -> AbstractContextManager:
+    """Any other device is left to MMEngine's ``AmpOptimWrapper``."""
+    if precision not in PRECISIONS:
+        raise InputError(f"`precision` is {precision!r}; choose one of {PRECISIONS}.")
+    fast = precision == "auto" and device.type == "cpu" and cpu_has_bfloat16()
+    return torch.autocast("cpu", torch.bfloat16) if fast else nullcontext()
+
+
+def working_dtype(tensor: torch.Tensor) -> torch.dtype:
+    """The type in which a layer would now compute with ``tensor``."""
+    device = tensor.device.type
+    return torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else tensor.dtype

@@ -1,0 +1,95 @@
+"""PROB's head for queries that start from proposed boxes."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import torch
+from mmdet.registry import MODELS
+from mmdet.structures import DetDataSample
+from torch import Tensor
+from torchvision.ops import batched_nms
+
+from .head import PROBHead, by_layer_name
+from .one_to_many import OneToManyCriterion
+
+_MAX_LOG_STEP = 4  # a side changes at most about 50-fold in one step
+_CANDIDATES_PER_RESULT = 10
+
+
+class Proposals(NamedTuple):
+    """What the head says of every cell of the feature maps. Leading dimensions are (batch, cells)."""
+
+    logits: Tensor
+    boxes: Tensor
+    anchors: Tensor
+
+
+@MODELS.register_module()
+class ProposalHead(PROBHead):
+    """A ``PROBHead`` for a ``ProposalDecoder``, trained one-to-many, so its duplicates have to be suppressed.
+
+    Only the decoder's queries reach the Gaussian, not the cells.
+
+    Args:
+        test_cfg: Besides ``max_per_img``: ``nms_iou``, above which the weaker box of a class is dropped;
+            ``unknown_scale``, a factor on unknown scores that sets their share of the results; and
+            ``weigh_unknown``, which is false to score as the paper does.
+        config: The other arguments of ``PROBHead``; ``loss`` has the fields of ``OneToManyCriterion``.
+    """
+
+    criterion_type = OneToManyCriterion
+    criterion: OneToManyCriterion
+    initial_box = (0, 0, 0, 0)
+
+    def __init__(self, test_cfg: dict | None = None, **config: Any) -> None:
+        super().__init__(test_cfg=test_cfg, **config)
+        test_cfg = test_cfg or {}
+        self.nms_iou = test_cfg.get("nms_iou", 0.5)
+        self.unknown_scale = test_cfg.get("unknown_scale", 1.0)
+        self.weigh_unknown = test_cfg.get("weigh_unknown", True)
+
+    def regress(self, queries: Tensor, references: Tensor) -> Tensor:
+        """Steps count in the reference box's own size, so that small and large objects are alike."""
+        steps = self.regressor(queries).float()
+        centres = references[..., :2] + references[..., 2:] * steps[..., :2] / 2
+        sizes = references[..., 2:] * steps[..., 2:].clamp(-_MAX_LOG_STEP, _MAX_LOG_STEP).exp()
+        return torch.cat([centres, sizes], dim=-1)
+
+    def propose(self, cells: Tensor, anchors: Tensor) -> Proposals:
+        anchors = anchors.expand(len(cells), -1, -1)
+        return Proposals(self.classifier(cells).float(), self.regress(cells, anchors), anchors)
+
+    def loss(
+        self,
+        hidden_states: Tensor,
+        references: Sequence[Tensor],
+        batch_data_samples: list[DetDataSample],
+        **earlier_stages: Any,
+    ) -> dict[str, Tensor]:
+        """As in ``PROBHead``, with the proposals' losses as ``dense.name``."""
+        logits, boxes, distances = self(hidden_states, references)
+        targets = self.training_targets(batch_data_samples)
+        cell_logits, cell_boxes, anchors = (item[None] for item in earlier_stages["proposals"])
+        with torch.autocast(hidden_states.device.type, enabled=False):
+            decoded = self.criterion.losses(logits, boxes, torch.stack(list(references)), targets, distances)
+            dense = self.criterion.losses(cell_logits, cell_boxes, anchors, targets)
+        return {**by_layer_name(decoded), **{f"dense.{name}": value[0] for name, value in dense.items()}}
+
+    def rescored(self, scores: Tensor) -> Tensor:
+        """Class scores (..., K + 1), with the unknown one weighed by the others.
+
+        The clusters that train it include sky and ground. An object also looks a little like the known
+        classes, and yet much like none of them.
+        """
+        known, unknown = scores[..., :-1], scores[..., -1:]
+        if self.weigh_unknown:
+            likeness, best = known.sum(-1, keepdim=True), known.amax(-1, keepdim=True)
+            unknown = unknown ** (1 / 3) * likeness ** (2 / 3) * (1 - best) ** 2
+        return torch.cat([known, (self.unknown_scale * unknown).clamp(max=1)], dim=-1)
+
+    def best_pairs(self, scores: Tensor, corners: Tensor) -> tuple[Tensor, Tensor]:
+        scores = self.rescored(scores)
+        best, pairs = scores.flatten().topk(min(_CANDIDATES_PER_RESULT * self.max_per_img, scores.numel()))
+        columns = scores.shape[1]
+        kept = batched_nms(corners[pairs // columns], best, pairs % columns, self.nms_iou)[: self.max_per_img]
+        return best[kept], pairs[kept]
