@@ -97,3 +97,11 @@ def test_a_users_recipe_inherits_from_an_installed_one(tmp_path):
     path = tmp_path / "mine.py"
     path.write_text(f'_base_ = [__import__("prob_owod").config_path("{VOC}")]\ntasks = [["mug"], ["pen"]]\n')
     assert plan(path)[-1].config["model"]["bbox_head"]["classes"] == ["mug", "pen"]
+
+
+@pytest.mark.parametrize("first", [10, 15, 19])
+def test_dinov2_increments_start_from_scratch_and_keep_50_images_a_class(first):
+    base, learn, replay = plan(f"prob-dinov2-s-voc-{first}+{20 - first}")
+    assert (list(base.classes.known), list(replay.classes.known)) == (VOC_CLASSES[:first], VOC_CLASSES)
+    assert base.config["load_from"] is None and "tvmonitor" not in repr(base.config)
+    assert (base.memory_policy.budget, learn.memory_policy.budget) == (50 * first, 1000)

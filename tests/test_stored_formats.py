@@ -1,4 +1,4 @@
-"""Files that earlier releases wrote, from a tiny model on generated scenes. They must keep opening."""
+"""Files that earlier releases wrote, from tiny models. They must keep opening."""
 
 import shutil
 
@@ -22,6 +22,13 @@ def test_a_model_gives_the_scores_that_it_gave(stored):
     scores = model(inputs, [sample((64, 64))], mode="predict")[0].pred_instances.scores
     assert scores.tolist() == pytest.approx(read(stored / "scores.json"), rel=1e-3)
     assert model.dataset_meta["classes"] == ("disc", "triangle", "cross", "square", "unknown")
+
+
+def test_a_head_on_a_frozen_transformer_finds_what_it_found(stored):
+    inputs = torch.arange(3 * 56 * 56).sin().view(1, 3, 56, 56)
+    found = load_model(stored / "frozen-vit")(inputs, [sample((56, 56))], mode="predict")[0].pred_instances
+    for key, expected in read(stored / "frozen-vit/found.json").items():
+        torch.testing.assert_close(found[key], torch.tensor(expected), rtol=1e-3, atol=1e-3)
 
 
 def test_a_memory_opens_whole(stored):

@@ -33,7 +33,8 @@ model = dict(
         objectness=dict(type="ProbObjectnessHead", gaussian="diagonal", temperature=0.15),
         loss=dict(cls_weight=2.0, l1_weight=2.0, giou_weight=2.0, objectness_weight=1e-3, unknown_weight=0.5),
     ),
-    test_cfg=dict(max_per_img=100, nms_iou=0.5, unknown_scale=1.0),
+    # The thresholds are for `prob detect`, and go by the best F1 on COCO images that no training saw.
+    test_cfg=dict(max_per_img=100, nms_iou=0.5, known_threshold=0.4, unknown_threshold=0.24),
 )
 pseudo_labels = dict(unknown_per_image=40, part_discount=0.7)
 

@@ -6,7 +6,7 @@ import warnings
 import typer
 
 from ..errors import InputError
-from . import demo, evaluate, options, run, zoo
+from . import demo, detect, evaluate, options, run, zoo
 
 app = typer.Typer(
     help="PROB: detect known objects, flag unknown ones, and learn them later.",
@@ -15,6 +15,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+app.command("detect")(detect.detect)
 app.command("demo")(demo.demo)
 app.command("run")(run.run)
 app.command("eval")(evaluate.evaluate)

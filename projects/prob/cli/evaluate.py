@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from ..errors import InputError
+from ..zoo.shipped import model_path
 
 
 def _names(text: str | None) -> list[str]:
@@ -15,7 +16,7 @@ def _names(text: str | None) -> list[str]:
 def evaluate(
     data: Annotated[Path, typer.Option(help="A VOC or COCO folder, or a COCO file.")],
     split: Annotated[str | None, typer.Option(help="By default the only one, or else test or val.")] = None,
-    model: Annotated[Path | None, typer.Option(help="A model folder or checkpoint to run.")] = None,
+    model: Annotated[Path | None, typer.Option(help="A model's name, folder or checkpoint.")] = None,
     detections: Annotated[Path | None, typer.Option(help="A COCO file or results list to score.")] = None,
     known: Annotated[str | None, typer.Option(help="With --detections: the known classes, as a,b.")] = None,
     previous: Annotated[str | None, typer.Option(help="Those of --known that earlier tasks taught.")] = None,
@@ -34,6 +35,7 @@ def evaluate(
     from ..files import write_json
 
     scoring.ap_rule(protocol, ap)
+    model = model and model_path(model)
     if (detections or known or previous) if model else not (detections and _names(known)):
         raise InputError("Give either --model alone, or --detections with --known.")
     annotations = read_annotations(data, split)

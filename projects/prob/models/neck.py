@@ -48,15 +48,23 @@ class PatchPyramid(nn.Module):
     Args:
         in_channels: The width of each input map.
         window: The side of the neighbourhood, in cells; odd.
+        dropout: The share of input channels that training hides from each image. Cached features never
+            vary, so without it a long training learns its pseudo-labels by heart.
     """
 
     def __init__(
-        self, in_channels: Sequence[int], out_channels: int, num_outs: int = 3, window: int = 7
+        self,
+        in_channels: Sequence[int],
+        out_channels: int,
+        num_outs: int = 3,
+        window: int = 7,
+        dropout: float = 0.0,
     ) -> None:
         super().__init__()
         self.window = window
         # A few channels of a transformer's inner blocks are tens of times the size of the others.
         self.norms = nn.ModuleList(nn.BatchNorm2d(width, affine=False) for width in in_channels)
+        self.dropout = nn.Dropout2d(dropout)
         self.projections = nn.ModuleList(nn.Linear(width, out_channels) for width in in_channels)
         self.outlines = nn.ModuleList(nn.Linear(window**2, out_channels) for _ in range(num_outs))
         self.upward = nn.ModuleList(_Block(out_channels) for _ in range(num_outs))
@@ -65,9 +73,9 @@ class PatchPyramid(nn.Module):
 
     def forward(self, maps: Sequence[Tensor]) -> tuple[Tensor, ...]:
         inputs = zip(self.projections, self.norms, maps, strict=True)
-        cells = torch.stack([project(norm(item).permute(0, 2, 3, 1)) for project, norm, item in inputs]).sum(
-            0
-        )
+        cells = torch.stack(
+            [project(self.dropout(norm(item)).permute(0, 2, 3, 1)) for project, norm, item in inputs]
+        ).sum(0)
         semantic, levels = maps[-1], list[Tensor]()
         for outline, block in zip(self.outlines, self.upward, strict=True):
             if levels:

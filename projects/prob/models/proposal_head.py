@@ -85,10 +85,11 @@ class ProposalHead(PROBHead):
         if self.weigh_unknown:
             likeness, best = known.sum(-1, keepdim=True), known.amax(-1, keepdim=True)
             unknown = unknown ** (1 / 3) * likeness ** (2 / 3) * (1 - best) ** 2
-        return torch.cat([known, (self.unknown_scale * unknown).clamp(max=1)], dim=-1)
+        return torch.cat([known, unknown], dim=-1)
 
     def best_pairs(self, scores: Tensor, corners: Tensor) -> tuple[Tensor, Tensor]:
         scores = self.rescored(scores)
+        scores[:, -1] = (self.unknown_scale * scores[:, -1]).clamp(max=1)
         best, pairs = scores.flatten().topk(min(_CANDIDATES_PER_RESULT * self.max_per_img, scores.numel()))
         columns = scores.shape[1]
         kept = batched_nms(corners[pairs // columns], best, pairs % columns, self.nms_iou)[: self.max_per_img]

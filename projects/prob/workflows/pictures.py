@@ -5,47 +5,51 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
-import torch
 from PIL import Image, ImageDraw, ImageFont
-from torchvision.ops import nms
 
 from ..datasets.records import ImageRecord
 from ..evaluation.matching import Detections
 from ..files import write_atomically
+from .selection import worth_showing
 
 _TILE = 288
 _COLUMNS = 4
 _GAP = 6
-_MIN_KNOWN_SCORE, _MIN_UNKNOWN_SCORE = 0.2, 0.35
 
 
-def _worth_showing(detections: Detections, unknown_label: int) -> Detections:
-    """Confident boxes, one for each object, with a known class ahead of unknown."""
-    thresholds = np.where(detections.labels == unknown_label, _MIN_UNKNOWN_SCORE, _MIN_KNOWN_SCORE)
-    confident = detections.take(detections.scores >= thresholds)
-    priority = confident.scores + (confident.labels != unknown_label)
-    return confident.take(nms(torch.from_numpy(confident.boxes), torch.from_numpy(priority), 0.3).numpy())
+def with_boxes(
+    image: Image.Image, size: tuple[int, int], shown: Detections, dataset_meta: dict
+) -> Image.Image:
+    """A copy of ``image`` at ``size``, with named boxes. The first box is on top."""
+    names, palette = dataset_meta["classes"], dataset_meta["palette"]
+    picture = image.convert("RGB").resize(size)
+    draw, stroke = ImageDraw.Draw(picture), max(round(max(size) / 400), 2)
+    font_size = 7 * stroke + 1
+    font = ImageFont.load_default(font_size)
+    boxes = shown.boxes * np.tile(np.divide(size, image.size), 2)
+    for label, box in zip(shown.labels[::-1], boxes[::-1].tolist(), strict=True):
+        draw.rectangle(box, outline=palette[label], width=stroke)
+        left = np.clip(box[0], stroke, size[0] - font.getlength(names[label]) - stroke)
+        corner = (left, max(box[1] - font_size - stroke, 0))
+        draw.text(corner, names[label], fill="white", font=font, stroke_width=stroke, stroke_fill="black")
+    return picture
+
+
+def save_picture(path: Path, picture: Image.Image) -> None:
+    content = io.BytesIO()
+    picture.save(content, Image.registered_extensions()[path.suffix.lower()], quality=90)
+    write_atomically(path, content.getvalue())
 
 
 def draw_grid(path: Path, images: Sequence[ImageRecord], detections: Detections, dataset_meta: dict) -> None:
     """Save the first images of a dataset side by side, with their confident detections."""
-    names, palette = dataset_meta["classes"], dataset_meta["palette"]
-    font, step = ImageFont.load_default(15), _TILE + _GAP
+    step = _TILE + _GAP
     rows = -(-len(images) // _COLUMNS)
     grid = Image.new("RGB", (_COLUMNS * step - _GAP, rows * step - _GAP), "white")
     for index, record in enumerate(images):
+        found = detections.take(detections.images == index)
+        shown = found.take(worth_showing(found, len(dataset_meta["classes"]) - 1))
         with Image.open(record.path) as image:
-            tile = image.convert("RGB").resize((_TILE, _TILE))
-        draw = ImageDraw.Draw(tile)
-        shown = _worth_showing(detections.take(detections.images == index), len(names) - 1)
-        boxes = shown.boxes * np.tile([_TILE / record.width, _TILE / record.height], 2)
-        for label, box in zip(shown.labels, boxes.tolist(), strict=True):
-            draw.rectangle(box, outline=palette[label], width=2)
-            corner = (np.clip(box[0], 2, _TILE - font.getlength(names[label]) - 2), max(box[1] - 17, 0))
-            draw.text(
-                corner, names[label], fill=palette[label], font=font, stroke_width=2, stroke_fill="black"
-            )
+            tile = with_boxes(image, (_TILE, _TILE), shown, dataset_meta)
         grid.paste(tile, (index % _COLUMNS * step, index // _COLUMNS * step))
-    content = io.BytesIO()
-    grid.save(content, "PNG")
-    write_atomically(path, content.getvalue())
+    save_picture(path, grid)

@@ -98,14 +98,7 @@ def plan_stages(recipe: dict, work_dir: Path) -> list[Stage]:
         _set_data(config, recipe, tasks, train_view)
 
         hooks = [{"type": "TaskStageHook", "initial_weights": weights}]
-        if (cache := recipe.get("feature_cache")) is not False:
-            hooks.append(
-                {"type": "FeatureCacheHook", "folder": cache and str(Path(cache).expanduser().absolute())}
-            )
-        if (labelling := recipe.get("pseudo_labels")) is not None:
-            hooks.append(
-                {"type": "PseudoLabelHook", "previous": weights if kind == "learn" else None, **labelling}
-            )
+        hooks += _frozen_backbone_hooks(recipe, teacher=weights if kind == "learn" else None)
         policy = None if kind == "replay" else _memory_policy(recipe, task, classes)
         if policy:
             hooks.append({"type": "ExemplarMemoryHook", "previous": memory, **vars(policy)})
@@ -132,6 +125,15 @@ def _schedules(recipe: dict) -> Iterator[tuple[int, str, Schedule]]:
                     f"`{where}` needs whole `epochs` and an `lr`, both above 0; it has {settings}."
                 )
             yield task, kind, Schedule(**settings)
+
+
+def _frozen_backbone_hooks(recipe: dict, teacher: str | None) -> Iterator[dict]:
+    """The cache comes first, since labelling fills it."""
+    if (cache := recipe.get("feature_cache")) is not False:
+        folder = str(Path(cache).expanduser().absolute()) if isinstance(cache, str) else None
+        yield {"type": "FeatureCacheHook", "folder": folder}
+    if (labelling := recipe.get("pseudo_labels")) is not None:
+        yield {"type": "PseudoLabelHook", "previous": teacher, **labelling}
 
 
 def _memory_policy(recipe: dict, task: int, classes: TaskClasses) -> MemoryPolicy | None:

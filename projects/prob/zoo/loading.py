@@ -9,14 +9,15 @@ from ..engine.checkpoints import load_from_path
 from ..engine.plain_config import config_from_python
 from ..errors import InputError
 from ..registry import PROBDETR
+from .shipped import DEFAULT_MODEL, model_path
 
 
-def load_model(model: str | Path, device: str = "cpu") -> PROBDETR:
-    """The detector in a model folder or a checkpoint file, in eval mode, with ``dataset_meta`` and ``cfg``.
+def load_model(model: str | Path = DEFAULT_MODEL, device: str = "cpu") -> PROBDETR:
+    """A detector by its name, folder or checkpoint file, in eval mode, with ``dataset_meta`` and ``cfg``.
 
     It can be trained further, and ``mmdet.apis.inference_detector`` takes it. No code in the file is run.
     """
-    checkpoint = load_from_path(model)
+    checkpoint = load_from_path(model_path(model))
     if "cfg" not in checkpoint.get("meta", {}):
         raise InputError(
             f"{model} holds no config that we can read. If it is from the authors' release, run "
