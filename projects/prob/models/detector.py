@@ -5,6 +5,7 @@ from copy import deepcopy
 from typing import Any
 
 import torch
+from mmcv.cnn.bricks import DropPath
 from mmdet.models import DeformableDETR, DetectionTransformer
 from mmdet.registry import MODELS
 from mmdet.structures import DetDataSample
@@ -74,7 +75,7 @@ class PROBDETR(DeformableDETR):
     def has_frozen_backbone(self) -> bool:
         """Whether training leaves the backbone as it is, and gets the same features from it as testing."""
         was_training = self.backbone.training
-        varying = (nn.modules.batchnorm._BatchNorm, nn.Dropout)
+        varying = (nn.modules.batchnorm._BatchNorm, nn.Dropout, DropPath)
         self.backbone.train()
         varies = any(module.training and isinstance(module, varying) for module in self.backbone.modules())
         learns = any(parameter.requires_grad for parameter in self.backbone.parameters())
