@@ -54,6 +54,11 @@ class Matches(NamedTuple):
     target: Tensor
 
 
+def require_finite(*outputs: Tensor) -> None:
+    if not all(tensor.isfinite().all() for tensor in outputs):
+        raise FloatingPointError("The model's outputs are not finite. Lower the learning rate.")
+
+
 def _generalized_iou(first: Tensor, second: Tensor, aligned: bool) -> Tensor:
     corners = bbox_cxcywh_to_xyxy(first), bbox_cxcywh_to_xyxy(second)
     return bbox_overlaps(*corners, mode="giou", is_aligned=aligned, eps=1e-12)
@@ -89,8 +94,7 @@ class SetCriterion:
             + self.l1_weight * torch.cdist(outputs.boxes, boxes, p=1)
             - self.giou_weight * _generalized_iou(outputs.boxes, boxes, aligned=False)
         ).cpu()
-        if not costs.isfinite().all():
-            raise FloatingPointError("The model's outputs are not finite. Lower the learning rate.")
+        require_finite(costs)
         pairs = [
             (layer, image, query, target)
             for layer, layer_costs in enumerate(costs.numpy())

@@ -8,7 +8,7 @@ from mmdet.utils import reduce_mean
 from torch import Tensor
 from torch.nn import functional
 
-from .losses import Matches, SetCriterion, Targets
+from .losses import Matches, SetCriterion, Targets, require_finite
 
 
 @dataclass(frozen=True)
@@ -29,8 +29,7 @@ class OneToManyCriterion(SetCriterion):
     ) -> tuple[Matches, Tensor]:
         """Each object's best queries, with their IoUs. A query takes one object, a known one if it can."""
         layers, batch, queries, columns = logits.shape
-        if not (logits.isfinite().all() and boxes.isfinite().all()):
-            raise FloatingPointError("The model's outputs are not finite. Lower the learning rate.")
+        require_finite(logits, boxes)
         objects = bbox_cxcywh_to_xyxy(targets.boxes).expand(layers, -1, -1, -1)
         ious, start_ious = (
             bbox_overlaps(objects, bbox_cxcywh_to_xyxy(item), eps=1e-12) for item in (boxes, references)

@@ -73,9 +73,8 @@ def detect_photos(
     steps = model.cfg.test_dataloader.dataset.pipeline
     pipeline = Compose([step for step in steps if not step["type"].rpartition(".")[2].startswith("Load")])
     if not (out / DETECTIONS_FILE).exists():
-        write_json(
-            out / DETECTIONS_FILE, _coco_file(names, [], [])
-        )  # so that a killed run's pictures are ours
+        # Marks the folder as ours, so that a killed run's pictures do not block the next.
+        write_json(out / DETECTIONS_FILE, _coco_file(names, [], []))
 
     images: list[dict] = []
     annotations, failures = [], []
