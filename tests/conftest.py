@@ -1,5 +1,10 @@
 import os
 
+import torch
+
+if not torch.cuda.is_available():
+    os.environ["TRITON_INTERPRET"] = "1"  # Triton reads it on import
+
 import huggingface_hub.constants
 import pytest
 from hypothesis import settings

@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from contextlib import contextmanager
 from pathlib import Path
 from xml.sax.saxutils import escape
 
@@ -79,6 +80,16 @@ def refusal(*arguments):
     message = run(PROB, *arguments, ok=False).stderr
     assert message.startswith("error: ") and len(message.splitlines()) <= 2, message
     return message
+
+
+@contextmanager
+def threads(count):
+    before = torch.get_num_threads()
+    torch.set_num_threads(count)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
 
 
 def read(path):

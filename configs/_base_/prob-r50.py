@@ -62,7 +62,7 @@ model = dict(
 # The rates come from the recipe's `stages`.
 optim_wrapper = dict(
     type="OptimWrapper",
-    optimizer=dict(type="AdamW", weight_decay=1e-4),
+    optimizer=dict(type="FusedAdamW", weight_decay=1e-4),
     clip_grad=dict(max_norm=0.1),
     paramwise_cfg=dict(
         custom_keys=dict(sampling_offsets=dict(lr_mult=0.1), reference_points=dict(lr_mult=0.1))

@@ -9,7 +9,7 @@ from .datasets.dataset import OWODDataset  # noqa: E402
 from .engine import checkpoints  # noqa: E402
 from .engine.cache_hook import FeatureCacheHook  # noqa: E402
 from .engine.memory_hook import ExemplarMemoryHook  # noqa: E402
-from .engine.optimizer import timm_muon  # noqa: E402
+from .engine.optimizer import FusedAdamW, timm_muon  # noqa: E402
 from .engine.pseudo_label_hook import PseudoLabelHook  # noqa: E402
 from .engine.stage_hook import TaskStageHook  # noqa: E402
 from .evaluation.metric import OWODMetric  # noqa: E402
@@ -26,6 +26,7 @@ __all__ = [
     "ExemplarMemoryHook",
     "FeatureCacheHook",
     "FrozenViT",
+    "FusedAdamW",
     "OWODDataset",
     "OWODMetric",
     "PROBHead",

@@ -13,7 +13,7 @@ from mmengine.structures import InstanceData
 from torch import Tensor, nn
 
 from ..errors import InputError
-from ..ops.attention import DeformableAttention
+from .acceleration import accelerate
 from .feature_cache import FeatureCache
 from .head import PRIOR_LOGIT, PROBHead, decode_class_names
 from .precision import autocast
@@ -54,23 +54,17 @@ class PROBDETR(DeformableDETR):
         # DeformableDETR's own constructor only configures the two options above. The copy is because
         # MMDetection's constructors write into their configs.
         DetectionTransformer.__init__(self, **deepcopy(config))
+        accelerate(self)
 
     def _init_layers(self) -> None:
         if self.encoder is None:
             self.decoder: Any = MODELS.build(self.decoder)
             return
         super()._init_layers()
-        for layer in self.encoder.layers:
-            layer.self_attn = DeformableAttention.in_place_of(layer.self_attn)
-        for layer in self.decoder.layers:
-            layer.cross_attn = DeformableAttention.in_place_of(layer.cross_attn)
         torch.nn.init.normal_(self.level_embed)  # MMDetection leaves it as uninitialised memory
 
     def init_weights(self) -> None:
         (DetectionTransformer if self.encoder is None else DeformableDETR).init_weights(self)
-        for module in self.modules():
-            if isinstance(module, DeformableAttention):
-                module.reset_parameters()
 
     def has_frozen_backbone(self) -> bool:
         """Whether training leaves the backbone as it is, and gets the same features from it as testing."""

@@ -10,7 +10,6 @@ from mmdet.structures.bbox import bbox_cxcywh_to_xyxy
 from torch import Tensor, nn
 from torchvision.ops import nms
 
-from ..ops.attention import DeformableAttention
 from .proposal_head import ProposalHead
 
 _CANDIDATES_PER_QUERY = 4
@@ -52,8 +51,6 @@ class ProposalDecoder(nn.Module):
         self.layers = nn.ModuleList(
             DeformableDetrTransformerDecoderLayer(**layer_cfg) for _ in range(num_layers)
         )
-        for layer in self.layers:
-            layer.cross_attn = DeformableAttention.in_place_of(layer.cross_attn)
         width = layer_cfg["cross_attn_cfg"]["embed_dims"]
         self.norm = nn.LayerNorm(width)
         self.box_embedding = nn.Sequential(nn.Linear(4, width), nn.GELU(), nn.Linear(width, width))

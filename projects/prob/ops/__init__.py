@@ -1,1 +1,1 @@
-"""Multi-scale deformable attention, with nothing to compile at install time."""
+"""Deformable attention and other fast operators, with nothing to compile at install time."""

@@ -1,110 +1,106 @@
-"""Multi-scale deformable attention (Zhu et al., 2021): the operator and the layer around it."""
+"""Multi-scale deformable attention (Zhu et al., 2021) as one PyTorch operator. The device picks the kernel."""
 
-import math
+import os
+import shutil
+from importlib.util import find_spec
+from types import ModuleType
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
-from .cpu import DeformableAttentionCPU
-from .reference import deformable_attention_reference
+from .attention_reference import deformable_attention_reference
+
+# Triton builds its launcher with the system's C compiler.
+_HAS_TRITON = bool(find_spec("triton") and any(map(shutil.which, (os.getenv("CC", "gcc"), "clang"))))
 
 
-def deformable_attention(value: Tensor, level_shapes: Tensor, positions: Tensor, weights: Tensor) -> Tensor:
-    """Sum weighted bilinear samples of several feature maps, in at least float32. Outside a map is zero.
+def deformable_attention(
+    value: Tensor, level_shapes: Tensor, references: Tensor, offsets: Tensor, logits: Tensor
+) -> Tensor:
+    """Sum bilinear samples of several feature maps, weighted by a softmax, in at least float32.
+
+    A point that is off its map, or not finite, samples zeros.
 
     Args:
         value: (batch, pixels, heads, channels), the maps flattened one after another.
         level_shapes: (levels, 2), each map's height and width.
-        positions: (batch, queries, heads, levels, points, 2), x and y, from 0 to 1 across a map.
-        weights: (batch, queries, heads, levels, points).
+        references: (batch, queries, levels, 2), x and y, from 0 to 1 across a map.
+        offsets: (batch, queries, heads, levels, points, 2), x and y from the reference, in a map's pixels.
+        logits: (batch, queries, heads, levels, points). The softmax is over levels and points.
 
     Returns:
-        (batch, queries, heads, channels), of the value's type.
+        (batch, queries, heads, channels), of the value's type. Autocast on a CPU makes that float32.
     """
-    batch, pixels, heads, _ = value.shape
-    on_cpu = value.device.type == "cpu"
-    expected = (batch, weights.shape[1], heads, len(level_shapes), weights.shape[-1])
-    # The kernels do not check their indices.
-    if on_cpu and (
-        weights.shape != expected or positions.shape != (*expected, 2) or level_shapes.prod(1).sum() != pixels
-    ):
-        raise ValueError(
-            f"Shapes disagree: value {tuple(value.shape)}, levels {level_shapes.tolist()}, "
-            f"positions {tuple(positions.shape)}, weights {tuple(weights.shape)}."
-        )
-    backend = DeformableAttentionCPU.apply if on_cpu else deformable_attention_reference
-    dtype = torch.promote_types(value.dtype, torch.float32)
-    return backend(value.to(dtype), level_shapes, positions.to(dtype), weights.to(dtype)).to(value.dtype)
+    has_kernel = value.is_cpu or (value.is_cuda and _HAS_TRITON and value.dtype != torch.float64)
+    # A trace is for use elsewhere, as in ONNX, and so must hold standard operators.
+    attend = operator if has_kernel and not torch.jit.is_tracing() else deformable_attention_reference
+    return attend(value, level_shapes, references, offsets, logits)
 
 
-class DeformableAttention(nn.Module):
-    """Stands in for mmcv's ``MultiScaleDeformableAttention`` in a DETR layer, with its parameter names."""
+def _kernels(value: Tensor) -> ModuleType:
+    """Imported on first use: Numba and Triton each take a part of a second."""
+    if value.is_cuda:
+        from . import attention_triton
 
-    def __init__(
-        self,
-        embed_dims: int = 256,
-        num_heads: int = 8,
-        num_levels: int = 4,
-        num_points: int = 4,
-        dropout: float = 0.1,
-    ) -> None:
-        super().__init__()
-        self.embed_dims = embed_dims
-        self.num_heads, self.num_levels, self.num_points = num_heads, num_levels, num_points
-        self.sampling_offsets = nn.Linear(embed_dims, num_heads * num_levels * num_points * 2)
-        self.attention_weights = nn.Linear(embed_dims, num_heads * num_levels * num_points)
-        self.value_proj = nn.Linear(embed_dims, embed_dims)
-        self.output_proj = nn.Linear(embed_dims, embed_dims)
-        self.dropout = nn.Dropout(dropout)
-        self.reset_parameters()
+        return attention_triton
+    from . import attention_cpu
 
-    @classmethod
-    def in_place_of(cls, stock: Any) -> "DeformableAttention":
-        return cls(stock.embed_dims, stock.num_heads, stock.num_levels, stock.num_points, stock.dropout.p)
+    return attention_cpu
 
-    @torch.no_grad()
-    def reset_parameters(self) -> None:
-        """Each head starts by looking in its own direction, 1, 2, ... pixels away, with equal weights."""
-        for layer in (self.sampling_offsets, self.attention_weights, self.value_proj, self.output_proj):
-            layer.weight.zero_()
-            layer.bias.zero_()
-        nn.init.xavier_uniform_(self.value_proj.weight)
-        nn.init.xavier_uniform_(self.output_proj.weight)
-        angles = torch.arange(self.num_heads) * (2 * math.pi / self.num_heads)
-        steps = nn.functional.normalize(torch.stack([angles.cos(), angles.sin()], dim=1), p=math.inf)
-        offsets = steps[:, None, None] * torch.arange(1, self.num_points + 1)[:, None]
-        self.sampling_offsets.bias.view(self.num_heads, self.num_levels, self.num_points, 2).copy_(offsets)
 
-    def forward(
-        self,
-        query: Tensor,
-        *,
-        value: Tensor,
-        query_pos: Tensor,
-        reference_points: Tensor,
-        spatial_shapes: Tensor,
-        key_padding_mask: Tensor | None = None,
-        **unused: Any,
-    ) -> Tensor:
-        """Add to ``query`` (batch, queries, D) what it samples from ``value`` (batch, pixels, D).
+def _check(value: Tensor, level_shapes: Tensor, references: Tensor, offsets: Tensor, logits: Tensor) -> None:
+    (batch, _, heads, _), (_, queries, _, levels, points) = value.shape, logits.shape
+    layout = (batch, queries, heads, levels, points)
+    found = [tuple(tensor.shape) for tensor in (level_shapes, references, offsets, logits)]
+    if found != [(levels, 2), (batch, queries, levels, 2), (*layout, 2), layout]:
+        raise ValueError(f"The shapes {found} do not fit each other and a value of {tuple(value.shape)}.")
 
-        ``reference_points`` is (batch, queries, levels or 1, 2 or 4). Offsets from a point count in pixels.
-        From a box, cx cy w h, they count so that the last point starts on its edge.
-        """
-        value = self.value_proj(value)
-        if key_padding_mask is not None:
-            value = value.masked_fill(key_padding_mask[..., None], 0)
-        placed = query + query_pos
-        layout = (*query.shape[:2], self.num_heads, self.num_levels, self.num_points)
-        weights = self.attention_weights(placed).unflatten(-1, (self.num_heads, -1)).softmax(-1).view(layout)
-        offsets = self.sampling_offsets(placed).view(*layout, 2)
-        references = reference_points[:, :, None, :, None]
-        if references.shape[-1] == 2:
-            positions = references + offsets / spatial_shapes.flip(-1)[:, None]
-        else:
-            positions = references[..., :2] + offsets * (references[..., 2:] / (2 * self.num_points))
-        sampled = deformable_attention(
-            value.unflatten(-1, (self.num_heads, -1)), spatial_shapes, positions, weights
-        )
-        return query + self.dropout(self.output_proj(sampled.flatten(2)))
+
+@torch.library.custom_op("prob_owod::deformable_attention", mutates_args=(), device_types=("cpu", "cuda"))
+def operator(
+    value: Tensor, level_shapes: Tensor, references: Tensor, offsets: Tensor, logits: Tensor
+) -> Tensor:
+    inputs = (value, level_shapes, references, offsets, logits)
+    _check(*inputs)
+    return _kernels(value).forward(*inputs).to(value.dtype)
+
+
+@torch.library.custom_op(
+    "prob_owod::deformable_attention_backward", mutates_args=(), device_types=("cpu", "cuda")
+)
+def _gradients(
+    grad: Tensor, value: Tensor, level_shapes: Tensor, references: Tensor, offsets: Tensor, logits: Tensor
+) -> list[Tensor]:
+    grads = _kernels(value).backward(grad, value, level_shapes, references, offsets, logits)
+    return [grad.to(of.dtype).contiguous() for grad, of in zip(grads, (value, offsets, logits), strict=True)]
+
+
+@operator.register_fake
+def _(value: Tensor, level_shapes: Tensor, references: Tensor, offsets: Tensor, logits: Tensor) -> Tensor:
+    return value.new_empty(*logits.shape[:3], value.shape[-1])
+
+
+@_gradients.register_fake
+def _(
+    grad: Tensor, value: Tensor, level_shapes: Tensor, references: Tensor, offsets: Tensor, logits: Tensor
+) -> list[Tensor]:
+    return [tensor.new_empty(tensor.shape) for tensor in (value, offsets, logits)]
+
+
+def _save_inputs(ctx: Any, inputs: tuple[Tensor, ...], output: Tensor) -> None:
+    ctx.save_for_backward(*inputs)
+
+
+def _backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+    _, level_shapes, references, _, _ = inputs = ctx.saved_tensors
+    value_grad, offsets_grad, logits_grad = _gradients(grad, *inputs)
+    references_grad = None
+    if ctx.needs_input_grad[2]:
+        references_grad = offsets_grad.sum((2, 4), dtype=references.dtype) * level_shapes.flip(1)
+    return value_grad, None, references_grad, offsets_grad, logits_grad
+
+
+operator.register_autograd(_backward, setup_context=_save_inputs)
+# CUDA needs no rule: its kernel reads the half-precision tensors as they come, beside float32 references.
+operator.register_autocast("cpu", torch.float32)

@@ -1,0 +1,1 @@
+"""Ours and MMDetection's, in turn. Run ``python -m benchmarks`` in the checkout."""

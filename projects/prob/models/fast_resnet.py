@@ -1,0 +1,42 @@
+"""MMDetection's ResNet with its channels last, and each frozen batch norm folded into its convolution."""
+
+import torch
+from mmdet.models.backbones.resnet import Bottleneck, ResNet
+from torch import Tensor, nn
+from torch.nn import functional
+
+
+def _conv_norm(conv: nn.Module, norm: nn.Module, x: Tensor) -> Tensor:
+    """Folded anew in each call: a kept copy would go stale when a hook writes to a weight's ``data``."""
+    if norm.training or not (isinstance(conv, nn.Conv2d) and isinstance(norm, nn.BatchNorm2d)):
+        return norm(conv(x))
+    scale = norm.weight * (norm.running_var + norm.eps).rsqrt()
+    weight, bias = conv.weight * scale[:, None, None, None], norm.bias - norm.running_mean * scale
+    return functional.conv2d(x, weight, bias, conv.stride, conv.padding, conv.dilation, conv.groups)
+
+
+class FastBottleneck(Bottleneck):
+    @staticmethod
+    def suits(stock: Bottleneck) -> bool:
+        return stock.conv_cfg is None and not (stock.with_plugins or stock.with_dcn or stock.with_cp)
+
+    def forward(self, x: Tensor) -> Tensor:
+        out = _conv_norm(self.conv1, self.norm1, x).relu_()
+        out = _conv_norm(self.conv2, self.norm2, out).relu_()
+        out = _conv_norm(self.conv3, self.norm3, out)
+        if self.downsample is not None:
+            *pools, conv, norm = self.downsample
+            x = _conv_norm(conv, norm, nn.Sequential(*pools)(x))
+        return out.add_(x).relu_()
+
+
+class FastResNet(ResNet):
+    @staticmethod
+    def suits(stock: ResNet) -> bool:
+        return stock.conv_cfg is None and stock.dcn is None and not stock.deep_stem
+
+    def forward(self, x: Tensor) -> tuple[Tensor, ...]:
+        x = _conv_norm(self.conv1, self.norm1, x.contiguous(memory_format=torch.channels_last))
+        x = self.maxpool(x).relu()  # they commute, and this way the ReLU has a quarter of the pixels
+        maps = [x := getattr(self, name)(x) for name in self.res_layers]
+        return tuple(item for stage, item in enumerate(maps) if stage in self.out_indices)
