@@ -20,7 +20,9 @@ def _boxes(random: np.random.Generator, *shape: int) -> np.ndarray:
 def _objects(images: int) -> tuple[np.ndarray, np.ndarray]:
     """The same for every format."""
     random = np.random.default_rng(0)
-    return _boxes(random, images, BOXES_PER_IMAGE), random.integers(len(NAMES), size=(images, BOXES_PER_IMAGE))
+    return _boxes(random, images, BOXES_PER_IMAGE), random.integers(
+        len(NAMES), size=(images, BOXES_PER_IMAGE)
+    )
 
 
 def write_photos(folder: Path, images: int) -> Path:
@@ -45,7 +47,9 @@ def write_coco(root: Path, images: int) -> Path:
     objects = enumerate(zip(boxes.reshape(-1, 4).tolist(), labels.ravel().tolist(), strict=True))
     content = {
         "categories": [{"id": label, "name": name} for label, name in enumerate(NAMES)],
-        "images": [{"id": i, "file_name": f"{i}.jpg", "width": WIDTH, "height": HEIGHT} for i in range(images)],
+        "images": [
+            {"id": i, "file_name": f"{i}.jpg", "width": WIDTH, "height": HEIGHT} for i in range(images)
+        ],
         "annotations": [
             {"id": i, "image_id": i // BOXES_PER_IMAGE, "category_id": label, "bbox": box, "iscrowd": 0}
             | {"segmentation": polygons[i % len(polygons)]}

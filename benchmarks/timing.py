@@ -29,7 +29,9 @@ def peak_gigabytes(device: str) -> float:
     """Of the whole process on a CPU, libraries included; of its tensors on a GPU."""
     if device == "cuda":
         return torch.cuda.max_memory_allocated() / 1e9
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9
+    return (
+        resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9
+    )
 
 
 def in_new_process(function: Callable, *arguments: Any) -> Any:

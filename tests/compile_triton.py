@@ -12,7 +12,13 @@ GRADIENTS = ("value_grad", "offsets_grad", "logits_grad")
 
 for capability, dtype, backward in product((80, 90), ("fp32", "fp16", "bf16"), (False, True)):
     fixed = constants(heads=8, channels=32, levels=4, points=4) | dict.fromkeys(() if backward else GRADIENTS)
-    types = {"shapes": "*i64", "references": "*fp32", "value_grad": "*fp32", "pixels": "i32", "queries": "i32"}
+    types = {
+        "shapes": "*i64",
+        "references": "*fp32",
+        "value_grad": "*fp32",
+        "pixels": "i32",
+        "queries": "i32",
+    }
     signature = {
         name: "constexpr" if name in fixed else types.get(name, f"*{dtype}") for name in attend.arg_names
     }

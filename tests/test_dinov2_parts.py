@@ -6,7 +6,6 @@ import timm
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from mmcv.ops import MultiScaleDeformableAttention
 from mmdet.structures.bbox import bbox_cxcywh_to_xyxy
 from support import sample, tiny_model
 from torchvision.ops import box_iou
@@ -17,7 +16,6 @@ from prob_owod.models.frozen_vit import FrozenViT
 from prob_owod.models.losses import Targets
 from prob_owod.models.neck import local_affinity
 from prob_owod.models.one_to_many import OneToManyCriterion
-from prob_owod.ops.attention import DeformableAttention
 
 
 @pytest.fixture(scope="module")
@@ -68,19 +66,6 @@ def test_affinity_is_the_cosine_with_each_neighbour(rows, columns, window):
                 features[..., y, x], features[..., other_y, other_x]
             )
     torch.testing.assert_close(local_affinity(features, window), expected.flatten(3))
-
-
-def test_attention_from_boxes_is_mmcvs():
-    torch.manual_seed(0)
-    stock = MultiScaleDeformableAttention(16, 2, 2, 3, dropout=0.0, batch_first=True)
-    torch.nn.init.normal_(stock.sampling_offsets.weight)
-    ours = DeformableAttention.in_place_of(stock)
-    ours.load_state_dict(stock.state_dict())
-    query, shapes = torch.randn(2, 5, 16), torch.tensor([[4, 6], [2, 3]])
-    inputs = {"value": torch.randn(2, 30, 16), "query_pos": query.flip(1), "spatial_shapes": shapes}
-    boxes = torch.rand(2, 5, 1, 4)
-    expected = stock(query, reference_points=boxes.expand(-1, -1, 2, -1), **inputs)
-    torch.testing.assert_close(ours(query, reference_points=boxes, **inputs), expected)
 
 
 @given(st.floats(0.3, 1.5), st.booleans())

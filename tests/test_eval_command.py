@@ -73,7 +73,7 @@ def test_a_results_list_uses_the_datasets_ids(scenes, tmp_path):
         ({"image_id": 5}, "not in that split"),
         ({"category_id": 50}, "category 50 has no name"),
         ({"score": float("nan")}, "finite"),
-        ({"bbox": [1, 2, 3]}, "cannot be scored"),
+        ({"bbox": [1, 2, 3]}, "of length 4"),
     ],
 )
 def test_a_bad_detection_is_refused(scenes, perfect, tmp_path, change, message):

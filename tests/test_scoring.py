@@ -10,7 +10,7 @@ from prob_owod.classes import TaskClasses
 from prob_owod.datasets.records import ImageRecord, LabelledObject
 from prob_owod.errors import InputError
 from prob_owod.evaluation.matching import Detections
-from prob_owod.evaluation.scoring import evaluate
+from prob_owod.evaluation.scoring import _round, evaluate
 from prob_owod.evaluation.table import format_table
 
 CLASSES = TaskClasses(("a",), ("b",))
@@ -120,6 +120,12 @@ def test_the_paper_protocol_rounds_as_printing_does():
         score([("a", BOX)], [("a", 0.1235, ELSEWHERE), ("a", 0.123, BOX)], protocol="paper")["known_mAP"]
         == 100
     )
+
+
+@given(st.lists(st.integers(-(10**7), 10**7)), st.sampled_from([1, 3]))
+def test_rounding_is_pythons_even_on_halves(integers, decimals):
+    values = [(10 * number + 5) / 10 ** (decimals + 1) for number in integers] + [n / 7 for n in integers]
+    assert _round(np.array(values), decimals).tolist() == [round(value, decimals) for value in values]
 
 
 def test_a_class_without_ground_truth_is_left_out_and_named():

@@ -3,7 +3,8 @@
 import runpy
 from importlib.resources import files
 
-import prob_owod  # noqa: F401
+from prob_owod.process import keep_freed_memory
 
 if __name__ == "__main__":
+    keep_freed_memory()
     runpy.run_path(str(files("mmdet") / ".mim" / "tools" / "train.py"), run_name="__main__")

@@ -11,6 +11,7 @@ from .engine.cache_hook import FeatureCacheHook  # noqa: E402
 from .engine.memory_hook import ExemplarMemoryHook  # noqa: E402
 from .engine.optimizer import FusedAdamW, timm_muon  # noqa: E402
 from .engine.pseudo_label_hook import PseudoLabelHook  # noqa: E402
+from .engine.speed_hooks import AccelerateHook, CompileLayersHook  # noqa: E402
 from .engine.stage_hook import TaskStageHook  # noqa: E402
 from .evaluation.metric import OWODMetric  # noqa: E402
 from .models.detector import PROBDETR  # noqa: E402
@@ -23,6 +24,8 @@ from .models.proposal_head import ProposalHead  # noqa: E402
 
 __all__ = [
     "PROBDETR",
+    "AccelerateHook",
+    "CompileLayersHook",
     "ExemplarMemoryHook",
     "FeatureCacheHook",
     "FrozenViT",

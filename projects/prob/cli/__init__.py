@@ -6,7 +6,7 @@ import warnings
 import typer
 
 from ..errors import InputError
-from . import demo, detect, evaluate, options, run, zoo
+from . import check, demo, detect, evaluate, options, run, zoo
 
 app = typer.Typer(
     help="PROB: detect known objects, flag unknown ones, and learn them later.",
@@ -19,6 +19,7 @@ app.command("detect")(detect.detect)
 app.command("demo")(demo.demo)
 app.command("run")(run.run)
 app.command("eval")(evaluate.evaluate)
+app.command("check")(check.check)
 app.add_typer(zoo.app, name="zoo")
 
 

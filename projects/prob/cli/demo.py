@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from .options import CfgOptions, parse_cfg_options
+from .startup import import_mmdetection
 
 
 def demo(
@@ -16,7 +17,7 @@ def demo(
     cfg_options: CfgOptions = None,
 ) -> None:
     """Run the whole open-world loop on generated scenes, with no download."""
-    from .. import registry  # noqa: F401
+    import_mmdetection()
     from ..workflows.demo import run_demo
 
     typer.echo(run_demo(out, seed, parse_cfg_options(cfg_options)))

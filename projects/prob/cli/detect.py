@@ -7,6 +7,7 @@ import typer
 
 from ..errors import InputError
 from ..zoo.shipped import DEFAULT_MODEL
+from .startup import import_mmdetection
 
 
 def detect(
@@ -23,7 +24,7 @@ def detect(
     photos = find_photos(images, out)
     check_out(out, list(photos))
 
-    from .. import registry  # noqa: F401
+    import_mmdetection()
     from ..workflows.detect import detect_photos
 
     counts, failures = detect_photos(model, photos, out, raw)

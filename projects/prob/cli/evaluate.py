@@ -7,6 +7,7 @@ import typer
 
 from ..errors import InputError
 from ..zoo.shipped import model_path
+from .startup import import_mmdetection
 
 
 def _names(text: str | None) -> list[str]:
@@ -32,22 +33,17 @@ def evaluate(
     from ..evaluation import scoring
     from ..evaluation.detections import read_detections
     from ..evaluation.table import format_table
-    from ..files import write_json
+    from ..files import refuse_overwriting, write_json
 
     scoring.ap_rule(protocol, ap)
     model = model and model_path(model)
     if (detections or known or previous) if model else not (detections and _names(known)):
         raise InputError("Give either --model alone, or --detections with --known.")
     annotations = read_annotations(data, split)
-    if (
-        json
-        and json.exists()
-        and any(path and json.samefile(path) for path in (annotations.source, detections, model))
-    ):
-        raise InputError(f"--json would overwrite the input {json}. Name another file.")
+    refuse_overwriting(json, (annotations.source, detections, model))
 
     if model:
-        from .. import registry  # noqa: F401
+        import_mmdetection()
         from ..workflows.predict import predict_dataset
 
         dataset_meta, found = predict_dataset(model, data, split)

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from .options import CfgOptions, parse_cfg_options
+from .startup import import_mmdetection
 
 
 def run(
@@ -18,7 +19,7 @@ def run(
     ] = False,
 ) -> None:
     """Take a recipe through all its stages, and print the results."""
-    from .. import registry  # noqa: F401
+    import_mmdetection()
     from ..workflows.recipe import load_recipe
     from ..workflows.run import format_results, run_recipe
 

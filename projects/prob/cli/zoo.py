@@ -5,6 +5,8 @@ from typing import Annotated
 
 import typer
 
+from .startup import import_mmdetection
+
 app = typer.Typer(help="Stored models.", no_args_is_help=True, rich_markup_mode=None)
 
 
@@ -18,7 +20,7 @@ def convert(
     task: Annotated[int | None, typer.Option(help="1 to 4, if the file does not say.")] = None,
 ) -> None:
     """Convert one of the authors' checkpoints, without running any code in it."""
-    from .. import registry  # noqa: F401
+    import_mmdetection()
     from ..zoo.convert import convert_checkpoint
 
     classes = convert_checkpoint(file, out, benchmark, task)

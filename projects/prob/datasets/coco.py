@@ -1,6 +1,6 @@
 """COCO JSON."""
 
-from pathlib import Path, PureWindowsPath
+from pathlib import Path
 from typing import Any
 
 from ..errors import InputError
@@ -15,7 +15,7 @@ def find_coco_splits(root: Path) -> dict[str, Path]:
 
 
 def read_coco(path: Path) -> Annotations:
-    content = read_json(path)
+    content = read_json(path, _without_mask)
     try:
         return _parse(path, content)
     except KeyError as error:
@@ -34,6 +34,12 @@ def names_by_id(categories: list[dict]) -> dict[str, str]:
     if len(names) < len(categories):
         raise ValueError("two categories share an id")
     return names
+
+
+def _without_mask(entry: dict) -> dict:
+    """Masks are most of COCO's size. Dropped as they are parsed, they never fill the memory."""
+    entry.pop("segmentation", None)
+    return entry
 
 
 def _split_name(path: Path) -> str:
@@ -60,14 +66,14 @@ def _parse(path: Path, content: Any) -> Annotations:
         if image_id not in objects or category_id not in annotations.categories:
             raise ValueError(f"a box has image {image_id} and category {category_id}, but one is not listed")
         name, crowd = annotations.categories[category_id], bool(int(entry.get("iscrowd") or 0))
-        objects[image_id].append(LabelledObject(name, corners(entry["bbox"]), crowd=crowd))
+        objects[image_id].append(LabelledObject(name, corners(entry["bbox"]), False, crowd))
 
-    file_names = [PureWindowsPath(image["file_name"]).as_posix() for image in content["images"]]
+    file_names = [image["file_name"].replace("\\", "/") for image in content["images"]]
     folder = _image_folder(path, file_names)
     for image, file_name in zip(content["images"], file_names, strict=True):
         image_id, image_path = str(image["id"]), folder / file_name
         size = image_size(image_path, image.get("width"), image.get("height"))
         annotations.images.append(
-            ImageRecord(image_id, image_path, *size, annotations.usable(objects[image_id], *size))
+            ImageRecord(image_id, image_path, *size, annotations.usable(objects[image_id], *size, image_path))
         )
     return annotations

@@ -13,6 +13,7 @@ from mmengine.logging import print_log
 
 from ..classes import TaskClasses
 from ..errors import InputError
+from ..process import no_collection
 from .memory import Memory
 from .reading import read_annotations
 from .records import Box, ImageRecord
@@ -91,6 +92,7 @@ class OWODDataset(BaseDetDataset):
         kwargs.setdefault("test_mode", view == "test")
         super().__init__(data_root=data_root, metainfo=metainfo, **kwargs)
 
+    @no_collection()
     def load_data_list(self) -> list[dict]:
         annotations = read_annotations(self.data_root, self.split)
         for note in annotations.check(self.classes.current if self.view == "learn" else self.classes.known):

@@ -21,6 +21,12 @@ class LabelledObject(NamedTuple):
     crowd: bool = False
 
 
+class Problem(NamedTuple):
+    file: Path
+    message: str  # names the file
+    fatal: bool = True  # or else mended in reading
+
+
 @dataclass(frozen=True)
 class ImageRecord:
     id: str
@@ -48,22 +54,33 @@ class Annotations:
     categories: dict[str, str] = field(default_factory=dict)  # id to name, in formats that have ids
     dropped_boxes: int = 0
     clipped_boxes: int = 0
+    problems: list[Problem] = field(default_factory=list)
 
     def usable(
-        self, objects: Iterable[LabelledObject], width: int, height: int
+        self, objects: Iterable[LabelledObject], width: int, height: int, file: Path | str
     ) -> tuple[LabelledObject, ...]:
-        """Clip boxes that pass the image's edge and drop those with no area in it, counting both."""
+        """Clip boxes that pass the image's edge and drop those with no area in it, noting both."""
+
+        def note(what: str) -> None:
+            corners = [round(value, 2) for value in item.box]
+            self.problems.append(Problem(Path(file), f"{file}: the {item.name} at {corners} {what}.", False))
+
         kept = []
         for item in objects:
             x1, y1, x2, y2 = item.box
+            if 0 <= x1 < x2 <= width and 0 <= y1 < y2 <= height:
+                kept.append(item)
+                continue
             if not math.isfinite(x1 + y1 + x2 + y2):
                 raise ValueError(f"the box {list(item.box)} is not finite")
             inside = (max(x1, 0.0), max(y1, 0.0), min(x2, float(width)), min(y2, float(height)))
             if inside[2] <= inside[0] or inside[3] <= inside[1]:
                 self.dropped_boxes += 1
+                note("has no area in the image, and is dropped")
             # One pixel past the edge is how the benchmarks' own boxes are, and their scores depend on it.
             elif max(-x1, -y1, x2 - width, y2 - height) > 1:
                 self.clipped_boxes += 1
+                note("passes the image's edge, and is clipped")
                 kept.append(item._replace(box=inside))
             else:
                 kept.append(item)
@@ -100,13 +117,20 @@ def image_size(path: Path, width: str | float | None, height: str | float | None
     return upright_size(path)
 
 
-def upright_size(path: Path) -> tuple[int, int]:
-    """Width and height after the EXIF orientation, which is how OpenCV loads the image."""
+def upright_size(path: Path, decode: bool = False) -> tuple[int, int]:
+    """Width and height after the EXIF orientation, which is how OpenCV loads the image.
+
+    The header is enough for that. Only ``decode`` finds out that a file is damaged or cut short.
+    """
     try:
         with Image.open(path) as image:
             on_its_side = image.getexif().get(ExifTags.Base.Orientation, 1) > 4
-            return (image.height, image.width) if on_its_side else image.size
-    except (OSError, Image.DecompressionBombError) as error:
+            size = (image.height, image.width) if on_its_side else image.size
+            if decode:
+                image.draft("L", (1, 1))  # a JPEG at an eighth of its size
+                image.load()
+            return size
+    except (OSError, SyntaxError, Image.DecompressionBombError) as error:
         raise InputError(f"{path} is not a readable image ({error})") from error
 
 

@@ -1,11 +1,23 @@
 """PASCAL VOC's layout: ``Annotations/``, ``JPEGImages/`` and ``ImageSets/Main/``."""
 
+import os
+import re
 from collections import Counter
 from pathlib import Path
 from xml.etree import ElementTree
 
 from ..errors import InputError
-from .records import IMAGE_SUFFIXES, Annotations, ImageRecord, LabelledObject, choose_split, image_size
+from .records import (
+    IMAGE_SUFFIXES,
+    Annotations,
+    ImageRecord,
+    LabelledObject,
+    Problem,
+    choose_split,
+    image_size,
+)
+
+_CORNERS = ("xmin", "ymin", "xmax", "ymax")
 
 
 def find_voc_root(path: Path) -> Path | None:
@@ -14,11 +26,22 @@ def find_voc_root(path: Path) -> Path | None:
     return next((root for root in candidates if any(f.name == "Annotations" for f in root.glob("A*"))), None)
 
 
+def find_voc_splits(root: Path) -> dict[str, Path]:
+    """Beside its splits, VOC has a list for each class, which gives every image a -1, 0 or 1."""
+
+    def is_split(path: Path) -> bool:
+        with path.open("rb") as file:
+            return not re.fullmatch(rb"\S+( -1|  [01])\s*", file.readline())
+
+    return {path.stem: path for path in (root / "ImageSets" / "Main").glob("*.txt") if is_split(path)}
+
+
 def read_voc(root: Path, split: str | None) -> Annotations:
     """``split`` names a list in ``ImageSets/Main`` or is the path of one. Without lists, read every file."""
-    annotation_files = _files_by_id(root / "Annotations", (".xml",))
-    image_files = _files_by_id(root / "JPEGImages", IMAGE_SUFFIXES)
-    lists = {path.stem: path for path in (root / "ImageSets" / "Main").glob("*.txt")}
+    xml_folder, image_folder = root / "Annotations", root / "JPEGImages"
+    annotation_files = _files_by_id(xml_folder, (".xml",))
+    image_files = _files_by_id(image_folder, IMAGE_SUFFIXES)
+    lists = find_voc_splits(root)
     if split is None and not lists:
         annotations, ids = Annotations(root), sorted(annotation_files)
     else:
@@ -26,26 +49,39 @@ def read_voc(root: Path, split: str | None) -> Annotations:
         annotations, ids = Annotations(listed), _read_ids(listed)
     for image_id, repeats in Counter(ids).items():
         if image_id not in annotation_files:
-            raise InputError(
-                f"{annotations.source} lists {image_id!r}, but {root}/Annotations has no such XML."
-            )
+            message = f"{annotations.source} lists {image_id!r}, but {xml_folder} has no such XML."
+            annotations.problems.append(Problem(annotations.source, message))
+            continue
         # The id finds the image, since <filename> is often stale.
-        image_path = image_files.get(image_id, root / "JPEGImages" / f"{image_id}.jpg")
+        image_path = image_folder / image_files.get(image_id, f"{image_id}.jpg")
+        xml_path = f"{xml_folder}/{annotation_files[image_id]}"
         try:
-            xml = ElementTree.parse(annotation_files[image_id])
-            size = image_size(image_path, xml.findtext("size/width"), xml.findtext("size/height"))
-            objects = annotations.usable(map(_read_object, xml.findall("object")), *size)
+            with open(xml_path, "rb", buffering=0) as file:  # noqa: PTH123
+                xml = ElementTree.fromstring(file.read())
+            sides = next(iter(xml.findall("size")), xml)
+            size = image_size(image_path, sides.findtext("width"), sides.findtext("height"))
+            objects = annotations.usable(map(_read_object, xml.findall("object")), *size, xml_path)
         except (ElementTree.ParseError, ValueError) as error:
-            raise InputError(f"{annotation_files[image_id]} is not a usable annotation: {error}.") from error
-        annotations.images.append(ImageRecord(image_id, image_path, *size, objects, repeats))
+            annotations.problems.append(
+                Problem(Path(xml_path), f"{xml_path} is not a usable annotation: {error}.")
+            )
+        except InputError as error:
+            annotations.problems.append(Problem(image_path, str(error)))
+        else:
+            annotations.images.append(ImageRecord(image_id, image_path, *size, objects, repeats))
     return annotations
 
 
-def _files_by_id(folder: Path, suffixes: tuple[str, ...]) -> dict[str, Path]:
-    paths = [path for path in folder.rglob("[!.]*") if path.suffix.lower() in suffixes]
-    paths.sort(key=lambda path: suffixes.index(path.suffix.lower()), reverse=True)  # the first suffix wins
-    start = len(folder.parts)
-    return {"/".join((*path.parts[start:-1], path.stem)): path for path in paths}
+def _files_by_id(folder: Path, suffixes: tuple[str, ...]) -> dict[str, str]:
+    """Names below ``folder``, as text: a ``Path`` for each of 100,000 files takes seconds."""
+    found = []
+    for parent, _, names in os.walk(folder):
+        below = "".join(f"{part}/" for part in Path(parent).relative_to(folder).parts)
+        for name in names:
+            stem, suffix = os.path.splitext(below + name)  # noqa: PTH122
+            if suffix.lower() in suffixes and not name.startswith("."):
+                found.append((suffixes.index(suffix.lower()), stem, stem + suffix))
+    return {stem: name for _, stem, name in sorted(found, reverse=True)}  # the first suffix wins
 
 
 def _read_ids(path: Path) -> list[str]:
@@ -56,14 +92,12 @@ def _read_ids(path: Path) -> list[str]:
 
 
 def _read_object(node: ElementTree.Element) -> LabelledObject:
-    def text(parent: ElementTree.Element | None, tag: str) -> str:
-        if parent is None or not (value := parent.findtext(tag, "").strip()):
-            raise ValueError(f"an object has no <{tag}>")
-        return value
-
-    box = node.find("bndbox")
-    x1, y1, x2, y2 = (float(text(box, tag)) for tag in ("xmin", "ymin", "xmax", "ymax"))
+    name, box = node.findtext("name", "").strip(), node.find("bndbox")
+    corners = [box.findtext(tag, "").strip() for tag in _CORNERS] if box is not None else [""]
+    if not (name and all(corners)):
+        raise ValueError(f"an object has no <{_CORNERS[corners.index('')] if name else 'name'}>")
+    x1, y1, x2, y2 = map(float, corners)
     # VOC counts from 1 and includes the last pixel. A lone point is a stray click, and keeps its zero area.
-    first_pixel = 0 if (x1, y1) == (x2, y2) else 1
+    first_pixel = 0 if x1 == x2 and y1 == y2 else 1
     difficult = node.findtext("difficult", "").strip().lower() in ("1", "1.0", "true")
-    return LabelledObject(text(node, "name"), (x1 - first_pixel, y1 - first_pixel, x2, y2), difficult)
+    return LabelledObject(name, (x1 - first_pixel, y1 - first_pixel, x2, y2), difficult)

@@ -13,8 +13,8 @@ class FusedAdamW(AdamW):
     With a ``paramwise_cfg``, MMEngine makes a group of each parameter, and PyTorch fuses only within a group.
     """
 
-    def __init__(self, params: Any, fused: bool = True, **settings: Any) -> None:
-        super().__init__(params, fused=fused, **settings)
+    def __init__(self, params: Any, **settings: Any) -> None:
+        super().__init__(params, **{"fused": not settings.get("foreach"), **settings})
 
     def step(self, closure: Any = None) -> Any:
         groups, merged = self.param_groups, dict[str, dict]()

@@ -1,36 +1,63 @@
 """Read any detector's results from a COCO file."""
 
+from codecs import BOM_UTF8
 from collections import defaultdict
+from itertools import chain
 from pathlib import Path, PurePath
 from typing import Any
 
+import msgspec
 import numpy as np
 
 from ..classes import UNKNOWN, TaskClasses
 from ..datasets.coco import names_by_id
 from ..datasets.records import Annotations
 from ..errors import InputError
-from ..files import read_json
+from ..process import no_collection
 from .matching import Detections
 
 
+class _Entry(msgspec.Struct, gc=False):
+    image_id: int | str
+    category_id: int | str
+    bbox: tuple[float, float, float, float]
+    score: float
+
+
+class _CocoFile(msgspec.Struct):
+    images: list[dict]
+    categories: list[dict]
+    annotations: list[_Entry]
+
+
+# A million entries take the standard parser several times as long.
+_DECODER = msgspec.json.Decoder(list[_Entry] | _CocoFile, strict=False)
+
+
+@no_collection()
 def read_detections(path: Path, annotations: Annotations, classes: TaskClasses) -> Detections:
     """Read a full COCO file, matched by file and class name, or a results list with the dataset's ids."""
-    content = read_json(path)
+    try:
+        content = _DECODER.decode(path.read_bytes().removeprefix(BOM_UTF8))
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise InputError(
+            f"{path} is not a COCO file of detections, in UTF-8 and with finite numbers: {error}."
+        ) from error
     try:
         if isinstance(content, list):
             entries, names = content, _results_list_names(annotations, classes)
             images = {image.id: index for index, image in enumerate(annotations.images)}
         else:
-            entries, names = content["annotations"], names_by_id(content["categories"])
-            images = _match_images(content["images"], annotations)
-        boxes = np.array([entry["bbox"] for entry in entries], float).reshape(len(entries), 4)
+            entries, names = content.annotations, names_by_id(content.categories)
+            images = _match_images(content.images, annotations)
+        numbers = chain.from_iterable([entry.bbox for entry in entries])
+        boxes = np.fromiter(numbers, float, 4 * len(entries)).reshape(-1, 4)
         boxes[:, 2:] += boxes[:, :2]
-        scores = np.array([entry["score"] for entry in entries], float)
+        scores = np.array([entry.score for entry in entries], float)
         if not (np.isfinite(boxes).all() and np.isfinite(scores).all()):
             raise ValueError("a box or a score is not a finite number")
-        image_ids = [entry["image_id"] for entry in entries]
-        category_ids = [entry["category_id"] for entry in entries]
+        image_ids = [entry.image_id for entry in entries]
+        category_ids = [entry.category_id for entry in entries]
         return Detections(
             _image_indices(image_ids, images), _labels(category_ids, names, classes), boxes, scores
         )

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 IOU_THRESHOLD = 0.5
+_CHUNK = 4096  # detections at a time, which stay in the cache
 
 
 class Objects(NamedTuple):
@@ -39,11 +40,12 @@ class Detections(NamedTuple):
         )
 
     def take(self, rows: np.ndarray) -> "Detections":
-        return Detections(*(column[rows] for column in self))
+        indices = np.flatnonzero(rows) if rows.dtype == bool else rows
+        return Detections(*(column.take(indices, 0) for column in self))
 
 
-def _areas(boxes: np.ndarray) -> np.ndarray:
-    return (boxes[:, 2] - boxes[:, 0]) * (boxes[:, 3] - boxes[:, 1])
+def _areas(columns: np.ndarray) -> np.ndarray:
+    return (columns[2] - columns[0]) * (columns[3] - columns[1])
 
 
 def best_overlap(detections: Detections, objects: Objects, *, over_union: bool = True) -> np.ndarray:
@@ -62,20 +64,31 @@ def best_overlap(detections: Detections, objects: Objects, *, over_union: bool =
     wanted = detections.images * stride + detections.labels
     group = np.searchsorted(keys, wanted).clip(max=len(keys) - 1)
     rows = np.flatnonzero(keys[group] == wanted)
-    boxes, first, counts = detections.boxes[rows], first[group[rows]], counts[group[rows]]
-    highest = np.full(len(best), IOU_THRESHOLD)
-    # Round n compares every detection with the n-th object of its group, so memory stays linear.
-    for nth in range(counts.max(initial=0)):
-        left = counts > nth
-        rows, boxes, first, counts = rows[left], boxes[left], first[left], counts[left]
-        candidates = order[first + nth]
-        others = objects.boxes[candidates]
-        sides = np.minimum(boxes[:, 2:], others[:, 2:]) - np.maximum(boxes[:, :2], others[:, :2])
-        shared = sides[:, 0].clip(min=0) * sides[:, 1].clip(min=0)
-        whole = _areas(boxes) + _areas(others) - shared if over_union else _areas(boxes)
+    rows = rows[np.argsort(-counts[group[rows]])]
+    in_order = np.ascontiguousarray(objects.boxes[order].T)
+    for start in range(0, len(rows), _CHUNK):
+        chunk = rows[start : start + _CHUNK]
+        boxes, groups = np.ascontiguousarray(detections.boxes.take(chunk, 0).T), group[chunk]
+        found = _best_in_groups(boxes, in_order, first[groups], counts[groups], over_union)
+        best[chunk] = np.where(found < 0, -1, order[found])
+    return best
+
+
+def _best_in_groups(
+    boxes: np.ndarray, objects: np.ndarray, first: np.ndarray, counts: np.ndarray, over_union: bool
+) -> np.ndarray:
+    """Box i, a column, meets ``counts[i]`` objects from the column ``first[i]`` on. The counts fall."""
+    best, highest, areas = np.full(len(first), -1), np.full(len(first), IOU_THRESHOLD), _areas(boxes)
+    # Round n compares every box with the n-th object of its group, so memory stays linear.
+    for nth, left in enumerate(np.searchsorted(-counts, -np.arange(counts[0]))):
+        candidates = first[:left] + nth
+        others = objects.take(candidates, 1)
+        sides = np.minimum(boxes[2:, :left], others[2:]) - np.maximum(boxes[:2, :left], others[:2])
+        shared = sides.clip(min=0).prod(0)
+        whole = areas[:left] + _areas(others) - shared if over_union else areas[:left]
         overlap = np.divide(shared, whole, out=np.zeros_like(shared), where=whole > 0)
-        better = overlap > highest[rows]
-        highest[rows[better]], best[rows[better]] = overlap[better], candidates[better]
+        better = np.flatnonzero(overlap > highest[:left])
+        highest[better], best[better] = overlap[better], candidates[better]
     return best
 
 

@@ -121,10 +121,16 @@ def _objects(images: Sequence[ImageRecord], classes: TaskClasses) -> Objects:
 
 def _round(values: np.ndarray, decimals: int) -> np.ndarray:
     """Round as printing does. ``np.round`` scales first, which can move a value onto a half."""
-    rounded = np.round(values, decimals)
-    on_half = np.abs(values) * 10**decimals % 1 == 0.5
-    rounded[on_half] = [round(value, decimals) for value in values[on_half].tolist()]
-    return rounded
+    scale = 10**decimals
+    scaled = values.ravel() * scale
+    rounded = np.rint(scaled)
+    on_half = np.flatnonzero(np.abs(scaled - rounded) == 0.5)
+    halves, exact = scaled[on_half], values.ravel()[on_half]
+    # Both parts have few enough digits to scale exactly, so this is what the scaling lost.
+    leading = exact.astype(np.float32).astype(float)
+    lost = (leading * scale - halves) + (exact - leading) * scale
+    rounded[on_half] = np.rint(halves + np.sign(lost) / 4)
+    return (rounded / scale).reshape(values.shape)
 
 
 def _as_printed(detections: Detections) -> Detections:

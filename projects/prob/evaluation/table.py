@@ -16,6 +16,12 @@ _COLUMNS = {  # heading: key and decimals
 }
 
 
+def aligned(rows: list[list[str]]) -> list[str]:
+    """Names to the left, figures to the right."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return ["  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in rows]
+
+
 def format_table(reports: Mapping[str, Mapping[str, Any]]) -> str:
     """One row for each named report of ``evaluate``. All must be of one protocol."""
     rows = [["", *_COLUMNS]]
@@ -24,10 +30,9 @@ def format_table(reports: Mapping[str, Mapping[str, Any]]) -> str:
             "-" if report[key] is None else f"{report[key]:.{places}f}" for key, places in _COLUMNS.values()
         )
         rows.append([name, *cells])
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     first = next(iter(reports.values()))
     lines = [f"Protocol {first['protocol']}, {first['AP_rule']} AP50, {first['images']} images"]
-    lines += ["  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in rows]
+    lines += aligned(rows)
     left_out = dict.fromkeys(
         name for report in reports.values() for name in report["classes_without_ground_truth"]
     )

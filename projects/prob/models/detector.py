@@ -40,7 +40,7 @@ class PROBDETR(DeformableDETR):
 
     Args:
         num_feature_levels: The number of maps that the neck gives the encoder.
-        precision: ``float32``, or ``auto`` for bfloat16 on a CPU that has instructions for it.
+        precision: ``float32``, ``bfloat16``, or ``auto`` for bfloat16 on a CPU that has instructions for it.
         config: The arguments of ``DetectionTransformer``.
     """
 

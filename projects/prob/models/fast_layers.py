@@ -80,4 +80,6 @@ class DeformableAttention(MultiScaleDeformableAttention):
         value = value.unflatten(-1, (self.num_heads, -1))
         sampled = deformable_attention(value, spatial_shapes, references, offsets, logits)
         output = dropout(self.output_proj(sampled.flatten(2)), _rate(self.dropout))
-        return (query if identity is None else identity) + (output if self.batch_first else output.transpose(0, 1))
+        return (query if identity is None else identity) + (
+            output if self.batch_first else output.transpose(0, 1)
+        )

@@ -1,14 +1,19 @@
 """MMDetection's ResNet with its channels last, and each frozen batch norm folded into its convolution."""
 
+from typing import Any
+
 import torch
 from mmdet.models.backbones.resnet import Bottleneck, ResNet
 from torch import Tensor, nn
 from torch.nn import functional
 
 
-def _conv_norm(conv: nn.Module, norm: nn.Module, x: Tensor) -> Tensor:
+def _conv_norm(conv: Any, norm: Any, x: Tensor) -> Tensor:
     """Folded anew in each call: a kept copy would go stale when a hook writes to a weight's ``data``."""
-    if norm.training or not (isinstance(conv, nn.Conv2d) and isinstance(norm, nn.BatchNorm2d)):
+    frozen = (
+        isinstance(norm, nn.BatchNorm2d) and not norm.training and norm.affine and norm.track_running_stats
+    )
+    if not (frozen and type(conv) is nn.Conv2d):
         return norm(conv(x))
     scale = norm.weight * (norm.running_var + norm.eps).rsqrt()
     weight, bias = conv.weight * scale[:, None, None, None], norm.bias - norm.running_mean * scale

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from ..errors import InputError
 from ..hub import download_weights
+from .acceleration import accelerate
 from .precision import working_dtype
 
 
@@ -58,7 +59,7 @@ class FrozenViT(nn.Module):
         for block in transformer.blocks:
             block.attn.forward = partial(_attend, block.attn)
         self.transformer: Any
-        vars(self)["transformer"] = transformer.eval().requires_grad_(False)
+        vars(self)["transformer"] = accelerate(transformer).eval().requires_grad_(False)
 
     def extra_repr(self) -> str:
         return f"{self.architecture}, {self.weights}, blocks {self.out_indices}"

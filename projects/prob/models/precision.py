@@ -1,4 +1,4 @@
-"""bfloat16 on the CPUs that have instructions for it. On the others it is slower than float32."""
+"""The type in which the backbone, the neck and the transformer compute."""
 
 from contextlib import AbstractContextManager, nullcontext
 from functools import cache
@@ -8,7 +8,7 @@ from llvmlite.binding import get_host_cpu_features
 
 from ..errors import InputError
 
-PRECISIONS = ("float32", "auto")
+PRECISIONS = ("float32", "bfloat16", "auto")
 
 
 @cache
@@ -17,11 +17,11 @@ def cpu_has_bfloat16() -> bool:
 
 
 def autocast(precision: str, device: torch.device) -> AbstractContextManager:
-    """Any other device is left to MMEngine's ``AmpOptimWrapper``."""
+    """``auto`` is bfloat16 on a CPU that has instructions for it. On the others it is slower than float32."""
     if precision not in PRECISIONS:
         raise InputError(f"`precision` is {precision!r}; choose one of {PRECISIONS}.")
     fast = precision == "auto" and device.type == "cpu" and cpu_has_bfloat16()
-    return torch.autocast("cpu", torch.bfloat16) if fast else nullcontext()
+    return torch.autocast(device.type, torch.bfloat16) if fast or precision == "bfloat16" else nullcontext()
 
 
 def working_dtype(tensor: torch.Tensor) -> torch.dtype:

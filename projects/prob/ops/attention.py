@@ -1,4 +1,4 @@
-"""Multi-scale deformable attention (Zhu et al., 2021) as one PyTorch operator. The device picks the kernel."""
+"""Multi-scale deformable attention (Zhu et al., 2021) as one operator. The device picks the kernel."""
 
 import os
 import shutil

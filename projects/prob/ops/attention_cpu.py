@@ -136,20 +136,20 @@ def _backward_part(
                     logits_grad[sample] = by_weight
                     mean += weight * by_weight
                 start += height * width
-            for sample in range(np.uintp(row * levels * points), np.uintp((row + 1) * levels * points)):
-                logits_grad[sample] = weights[sample] * (logits_grad[sample] - mean)
+            for index in range(np.uintp(row * levels * points), np.uintp((row + 1) * levels * points)):
+                logits_grad[index] = weights[index] * (logits_grad[index] - mean)
 
 
 @_parallel
 def _forward(parts: int, arguments: tuple) -> None:
     for part in numba.prange(parts):
-        _forward_part(np.intp(part), parts, *arguments)
+        _forward_part(numba.intp(part), parts, *arguments)
 
 
 @_parallel
 def _backward(parts: int, arguments: tuple) -> None:
     for part in numba.prange(parts):
-        _backward_part(np.intp(part), parts, *arguments)
+        _backward_part(numba.intp(part), parts, *arguments)
 
 
 def _inputs(value: Tensor, shapes: Tensor, references: Tensor, offsets: Tensor, logits: Tensor) -> tuple:

@@ -6,11 +6,13 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from .linear import is_eager
+
 _SAME_SIZE = {2: torch.int16, 4: torch.int32, 8: torch.int64}  # zeroing bits serves every float type
 
 
 def _uses_kernel(tensor: Tensor, rate: float) -> bool:
-    return 0 < rate < 1 and tensor.is_cpu and tensor.is_contiguous() and not torch.compiler.is_compiling()
+    return 0 < rate < 1 and tensor.is_cpu and tensor.is_contiguous() and is_eager()
 
 
 def _new_seed() -> int:
@@ -39,7 +41,7 @@ class _Dropout(torch.autograd.Function):
 def dropout(tensor: Tensor, rate: float) -> Tensor:
     if _uses_kernel(tensor, rate):
         return _Dropout.apply(tensor, rate, _new_seed())
-    return functional.dropout(tensor, rate, training=rate > 0)
+    return functional.dropout(tensor, rate) if rate > 0 else tensor
 
 
 def relu_dropout_(tensor: Tensor, rate: float) -> Tensor:

@@ -14,7 +14,10 @@ def linear(rows: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     As a 1 x 1 convolution, the same product goes to oneDNN, which does not ask who made the CPU.
     """
     in_float32 = rows.is_cpu and rows.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
-    if not (_HAS_AVX512 and in_float32 and is_eager()) or rows.numel() * len(weight) < _FEWEST_MULTIPLICATIONS:
+    if (
+        not (_HAS_AVX512 and in_float32 and is_eager())
+        or rows.numel() * len(weight) < _FEWEST_MULTIPLICATIONS
+    ):
         return functional.linear(rows, weight, bias)
     pixels = rows.reshape(1, 1, -1, rows.shape[-1]).permute(0, 3, 1, 2)
     product = functional.conv2d(pixels, weight[:, :, None, None], bias)

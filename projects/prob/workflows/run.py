@@ -14,9 +14,10 @@ from typing import Any
 from mmengine import Config
 from mmengine.runner import Runner
 
+from ..datasets.images import image_problems
 from ..datasets.memory import MEMORY_FILE
-from ..datasets.reading import read_annotations
-from ..datasets.records import Annotations, upright_size
+from ..datasets.reading import read_annotations, reading_once
+from ..datasets.records import Annotations
 from ..datasets.views import learn_view
 from ..engine.checkpoints import MODEL_FILE
 from ..engine.plain_config import config_to_python
@@ -37,6 +38,7 @@ _ROUTINE_WARNING = re.compile(
 )
 
 
+@reading_once()
 def run_recipe(
     recipe: dict, work_dir: Path, configs_only: bool = False, extra_outputs: Sequence[Path] = ()
 ) -> dict[str, Any]:
@@ -88,8 +90,8 @@ def _check_data(stages: list[Stage], train: Annotations, test: Annotations) -> d
             added = min(count, policy.per_class * len(stage.classes.current))
             remembered = min(remembered + added, policy.budget, len(train.images))
         planned[stage.name] = count * stage.config["train_cfg"]["max_epochs"]
-    for path, image in used.items():
-        image.check_size(*upright_size(path))
+    if problem := next(image_problems(used.values()), None):
+        raise InputError(problem.message)
     return planned
 
 

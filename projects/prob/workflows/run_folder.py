@@ -60,6 +60,11 @@ def claim(folder: Path, settings: dict[str, Any], outputs: Iterable[Path]) -> It
         yield
 
 
+def _whatever_the_kernel(settings: dict[str, Any]) -> dict[str, Any]:
+    """A run that was started with AdamW goes on with FusedAdamW."""
+    return {key: "AdamW" if value == "FusedAdamW" else value for key, value in settings.items()}
+
+
 def _check_same_run(folder: Path, settings: dict[str, Any], outputs: Iterable[Path]) -> None:
     run_file = folder / RUN_FILE
     if not run_file.exists():
@@ -70,7 +75,7 @@ def _check_same_run(folder: Path, settings: dict[str, Any], outputs: Iterable[Pa
         return
     stored = read_json(run_file)
     check_format_version(run_file, stored.get("format_version"), FORMAT_VERSION)
-    before = stored["settings"]
+    before, settings = _whatever_the_kernel(stored["settings"]), _whatever_the_kernel(settings)
     changed = sorted(key for key in {*before, *settings} if before.get(key) != settings.get(key))
     # A run that failed before its first checkpoint has nothing to protect, and its settings may be the cause.
     if changed and any(path.suffix in (".pth", ".safetensors") for path in folder.glob("t*-*/*")):

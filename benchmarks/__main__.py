@@ -1,0 +1,32 @@
+"""Run the benchmarks and print their tables. All of them take about 20 minutes on two cores."""
+
+import argparse
+import warnings
+
+import torch
+
+from . import attention, commands, model
+
+SECTIONS = {
+    "attention": attention.report,
+    "inference": model.report_inference,
+    "training": model.report_training,
+    "variants": model.report_variants,
+    "data": commands.report_data,
+    "commands": commands.report_commands,
+}
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
+    parser.add_argument("sections", nargs="*", help=f"some of {', '.join(SECTIONS)}; by default all")
+    parser.add_argument("--device", choices=("cpu", "cuda"), default="cpu")
+    arguments = parser.parse_args()
+    if strays := set(arguments.sections) - set(SECTIONS):
+        parser.error(f"there is no section {strays.pop()}")
+    warnings.simplefilter("ignore")
+    where = (
+        torch.cuda.get_device_name() if arguments.device == "cuda" else f"{torch.get_num_threads()} threads"
+    )
+    print(f"PyTorch {torch.__version__}, {where}. All input is generated.")
+    for section in arguments.sections or SECTIONS:
+        SECTIONS[section](arguments.device)
