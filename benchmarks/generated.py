@@ -52,7 +52,7 @@ def write_coco(root: Path, images: int) -> Path:
         ],
         "annotations": [
             {"id": i, "image_id": i // BOXES_PER_IMAGE, "category_id": label, "bbox": box, "iscrowd": 0}
-            | {"segmentation": polygons[i % len(polygons)]}
+            | {"area": box[2] * box[3], "segmentation": polygons[i % len(polygons)]}
             for i, (box, label) in objects
         ],
     }

@@ -48,7 +48,7 @@ def _maps_by_sample(shapes: np.ndarray, heads: int, points: int, dtype: np.dtype
 
 @_kernel
 def _forward_part(
-    part: int,
+    part: np.intp,
     parts: int,
     value: np.ndarray,
     shapes: np.ndarray,
@@ -92,7 +92,7 @@ def _forward_part(
 
 @_kernel
 def _backward_part(
-    part: int,
+    part: np.intp,
     parts: int,
     value: np.ndarray,
     shapes: np.ndarray,
@@ -143,13 +143,13 @@ def _backward_part(
 @_parallel
 def _forward(parts: int, arguments: tuple) -> None:
     for part in numba.prange(parts):
-        _forward_part(numba.intp(part), parts, *arguments)
+        _forward_part(np.intp(part), parts, *arguments)
 
 
 @_parallel
 def _backward(parts: int, arguments: tuple) -> None:
     for part in numba.prange(parts):
-        _backward_part(numba.intp(part), parts, *arguments)
+        _backward_part(np.intp(part), parts, *arguments)
 
 
 def _inputs(value: Tensor, shapes: Tensor, references: Tensor, offsets: Tensor, logits: Tensor) -> tuple:

@@ -8,7 +8,7 @@ from .threads import launch
 
 
 @numba.njit(cache=True)
-def _zero_part(part: int, parts: int, elements: np.ndarray, threshold: np.uint64, seed: np.uint64) -> None:
+def _zero_part(part: np.intp, parts: int, elements: np.ndarray, threshold: np.uint64, seed: np.uint64) -> None:
     start = len(elements) * part // parts
     share = elements[start : len(elements) * (part + 1) // parts]
     for index in range(len(share)):
@@ -22,7 +22,7 @@ def _zero_part(part: int, parts: int, elements: np.ndarray, threshold: np.uint64
 @numba.njit(cache=True, parallel=True)
 def _zero(parts: int, arguments: tuple) -> None:
     for part in numba.prange(parts):
-        _zero_part(numba.intp(part), parts, *arguments)
+        _zero_part(np.intp(part), parts, *arguments)
 
 
 def zero_some(elements: Tensor, rate: float, seed: int) -> None:
