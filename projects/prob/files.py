@@ -2,15 +2,20 @@
 
 import json
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from .errors import InputError
 
+MOST_TEXT_BYTES = 100 * 10**6  # a list of ids, or one image's labels
+MOST_JSON_BYTES = 4 * 10**9  # COCO's largest file has half a gigabyte
 
-def write_atomically(path: Path, content: bytes, writer: str = "") -> None:
-    """Afterwards ``path`` holds either all of ``content`` or what it held before.
+
+@contextmanager
+def writing_atomically(path: Path, writer: str = "") -> Iterator[BinaryIO]:
+    """Afterwards ``path`` holds either all that was written or what it held before.
 
     Processes that may write one path at the same time each give their own ``writer``.
     """
@@ -18,7 +23,7 @@ def write_atomically(path: Path, content: bytes, writer: str = "") -> None:
     partial = path.with_name(f".{path.name}{writer}.partial")
     try:
         with partial.open("wb") as file:
-            file.write(content)
+            yield file
             file.flush()
             os.fsync(file.fileno())
         partial.replace(path)
@@ -26,11 +31,35 @@ def write_atomically(path: Path, content: bytes, writer: str = "") -> None:
         partial.unlink(missing_ok=True)
 
 
+def write_atomically(path: Path, content: bytes, writer: str = "") -> None:
+    with writing_atomically(path, writer) as file:
+        file.write(content)
+
+
+def refuse_oversized(path: Path | str, most: int = MOST_TEXT_BYTES) -> None:
+    if (size := os.stat(path).st_size) > most:  # noqa: PTH116
+        raise InputError(f"{path} has {size / 1e6:,.0f} MB, and the limit is {most / 1e6:,.0f}. Split it up.")
+
+
+def read_text(path: Path) -> str:
+    refuse_oversized(path)
+    try:
+        return path.read_text("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path} is not UTF-8 text; save it as UTF-8.") from error
+
+
+def read_lines(path: Path) -> list[str]:
+    """Those that are not blank, without spaces around them."""
+    return [line.strip() for line in read_text(path).splitlines() if line.strip()]
+
+
 def write_json(path: Path, content: Any) -> None:
     write_atomically(path, (json.dumps(content, indent=1, ensure_ascii=False) + "\n").encode())
 
 
 def read_json(path: Path, object_hook: Callable[[dict], Any] | None = None) -> Any:
+    refuse_oversized(path, MOST_JSON_BYTES)
     try:
         return json.loads(path.read_bytes(), object_hook=object_hook)
     except ValueError as error:

@@ -18,7 +18,7 @@ def check(
     from ..files import refuse_overwriting, write_json
     from ..workflows.check import count, find_problems, format_counts
 
-    splits = {name or "all": read_leniently(data, name) for name in ([split] if split else split_names(data))}
+    splits = {name: read_leniently(data, name) for name in ([split] if split else split_names(data))}
     refuse_overwriting(json, [annotations.source for annotations in splits.values()])
     counts = count(splits)
     typer.echo(format_counts(counts))

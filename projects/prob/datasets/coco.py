@@ -1,17 +1,32 @@
 """COCO JSON."""
 
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from ..errors import InputError
 from ..files import read_json
-from .records import Annotations, Box, ImageRecord, LabelledObject, image_size
+from .records import Annotations, Box, ImageRecord, LabelledObject, Splits, image_size
+
+_ROBOFLOW = "_annotations.coco.json"
+_USUAL_FILES = (
+    "instances_*.json",
+    "annotations/instances_*.json",
+    _ROBOFLOW,
+    f"*/{_ROBOFLOW}",
+    "result.json",
+)
 
 
-def find_coco_splits(root: Path) -> dict[str, Path]:
-    """The annotation files under ``root`` by split: ``[annotations/]instances_SPLIT.json``."""
-    files = [*root.glob("instances_*.json"), *root.glob("annotations/instances_*.json")]
-    return {_split_name(path): path for path in files}
+def find_coco_splits(root: Path, loose: bool = False) -> Splits:
+    """The files of COCO and CVAT, Roboflow and Label Studio. With ``loose``, any JSON file is a split."""
+    patterns = ("[!.]*.json", "[Aa]nnotations/[!.]*.json") if loose else _USUAL_FILES
+    files = (path for pattern in patterns for path in root.glob(pattern))
+    return {coco_split_name(path): partial(read_coco, path) for path in files}
+
+
+def coco_split_name(path: Path) -> str:
+    return path.absolute().parent.name if path.name == _ROBOFLOW else path.stem.removeprefix("instances_")
 
 
 def read_coco(path: Path) -> Annotations:
@@ -42,18 +57,23 @@ def _without_mask(entry: dict) -> dict:
     return entry
 
 
-def _split_name(path: Path) -> str:
-    return path.stem.removeprefix("instances_")
-
-
-def _image_folder(path: Path, file_names: list[str]) -> Path:
+def _image_paths(path: Path, images: list[dict]) -> list[Path]:
     """COCO files do not say where their images are, so try the usual places, most specific first."""
-    split, here, above = _split_name(path), path.parent, path.absolute().parent.parent
+    split, here, above = coco_split_name(path), path.parent, path.absolute().parent.parent
     folders = [here / split, here / "images", here, above / split, above / "images" / split, above / "images"]
-    holds_images = (
-        folder for folder in folders if any((folder / name).is_file() for name in file_names[:20])
-    )
-    return next(holds_images, above / split if here.name == "annotations" else here)
+    names = [image["file_name"].replace("\\", "/") for image in images]
+    # `prob detect` and its review page add each photo's `path`, since their files lie far from them.
+    whole = [str(image.get("path") or name) for image, name in zip(images, names, strict=True)]
+    # Label Studio writes a path into its own storage, and exports the image under the last part of it.
+    bare = [name.rpartition("/")[2] for name in names]
+    tries = [(folder, names) for folder in folders] + [(here, whole)]
+    if len(set(bare)) == len(set(names)):
+        tries += [(folder, bare) for folder in folders]
+    step = len(names) // 20 + 1
+    found = [sum((folder / name).is_file() for name in listed[::step]) for folder, listed in tries]
+    usual = above / split if here.name == "annotations" else here
+    folder, listed = tries[found.index(max(found))] if any(found) else (usual, whole)
+    return [folder / name for name in listed]
 
 
 def _parse(path: Path, content: Any) -> Annotations:
@@ -68,10 +88,8 @@ def _parse(path: Path, content: Any) -> Annotations:
         name, crowd = annotations.categories[category_id], bool(int(entry.get("iscrowd") or 0))
         objects[image_id].append(LabelledObject(name, corners(entry["bbox"]), False, crowd))
 
-    file_names = [image["file_name"].replace("\\", "/") for image in content["images"]]
-    folder = _image_folder(path, file_names)
-    for image, file_name in zip(content["images"], file_names, strict=True):
-        image_id, image_path = str(image["id"]), folder / file_name
+    for image, image_path in zip(content["images"], _image_paths(path, content["images"]), strict=True):
+        image_id = str(image["id"])
         size = image_size(image_path, image.get("width"), image.get("height"))
         annotations.images.append(
             ImageRecord(image_id, image_path, *size, annotations.usable(objects[image_id], *size, image_path))

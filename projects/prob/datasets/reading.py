@@ -3,14 +3,18 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import partial
 from pathlib import Path
 
 from ..errors import InputError
 from ..process import no_collection
-from .coco import find_coco_splits, read_coco
-from .records import Annotations, choose_split
-from .voc import find_voc_root, find_voc_splits, read_voc
+from .coco import coco_split_name, find_coco_splits, read_coco
+from .records import Annotations, Splits
+from .voc import find_voc_splits
+from .yolo import find_yolo_splits
 
+WHOLE = "all"  # the one split of a dataset that has none
+VALIDATION_SPLITS = ("val", "valid", "validation")
 _already_read: ContextVar[dict[tuple[Path, str | None], Annotations]] = ContextVar("already_read")
 
 
@@ -25,7 +29,7 @@ def reading_once() -> Iterator[None]:
 
 
 def read_annotations(data: str | Path, split: str | None = None) -> Annotations:
-    """``data`` is a VOC or COCO folder, or one COCO file, which is a split by itself."""
+    """``data`` is a VOC, COCO or YOLO folder, or one COCO file, which is a split by itself."""
     path, already_read = Path(data).expanduser(), _already_read.get({})
     if (path, split) not in already_read:
         annotations = read_leniently(path, split)
@@ -38,27 +42,46 @@ def read_annotations(data: str | Path, split: str | None = None) -> Annotations:
     return already_read[path, split]
 
 
-def split_names(path: Path) -> list[str | None]:
-    """``None`` alone stands for a dataset that is not split."""
-    voc_root = find_voc_root(path)
-    return [*sorted(find_voc_splits(voc_root) if voc_root else find_coco_splits(path))] or [None]
+def split_names(path: Path) -> list[str]:
+    return sorted(name or WHOLE for name in _find_splits(path))
 
 
 @no_collection()
 def read_leniently(path: Path, split: str | None) -> Annotations:
-    """An image whose own annotation cannot be read is left out, and noted in ``problems``."""
+    """An image whose own annotation cannot be read is left out, and noted in ``problems``.
+
+    With no split named, this takes the only one, or else the held-out one.
+    """
+    splits = {name or WHOLE: read for name, read in _find_splits(path, split).items()}
+    if split is None:
+        wanted = [*splits] if len(splits) == 1 else ["test", *VALIDATION_SPLITS]
+    elif path.is_file() and split == path.stem:
+        wanted = [coco_split_name(path)]
+    else:  # one export calls it val, and the next valid
+        wanted = [split, *(VALIDATION_SPLITS if split in VALIDATION_SPLITS else ())]
+    if read := next((splits[name] for name in wanted if name in splits), None):
+        return read()
+    if path.is_file() and path.suffix.lower() == ".json":
+        raise InputError(f"{path} is one COCO file and has no split {split!r}. Give the dataset's folder.")
+    problem = "has several splits" if split is None else f"has no split {split!r}"
+    raise InputError(f"{path} {problem}. Name one of {sorted(splits)}.")
+
+
+def _find_splits(path: Path, named: str | None = None) -> Splits:
     if not path.exists():
         raise InputError(f"There is no dataset at {path}. Check the path, or a recipe's --data-root.")
     if path.is_file():
-        if split is not None and path.stem not in (split, f"instances_{split}"):
-            raise InputError(
-                f"{path} is one COCO file and has no split {split!r}. Give the dataset's folder."
-            )
-        return read_coco(path)
-    if voc_root := find_voc_root(path):
-        return read_voc(voc_root, split)
-    if coco_splits := find_coco_splits(path):
-        return read_coco(choose_split(path, coco_splits, split))
-    raise InputError(
-        f"{path} holds neither VOC data (Annotations/*.xml) nor COCO data (annotations/instances_*.json)."
+        return find_yolo_splits(path) or {coco_split_name(path): partial(read_coco, path)}
+    splits = (
+        find_voc_splits(path, named)
+        or find_coco_splits(path)
+        or find_yolo_splits(path)
+        or find_voc_splits(path, named, loose=True)
+        or find_coco_splits(path, loose=True)
     )
+    if not splits:
+        raise InputError(
+            f"{path} holds neither VOC data (XML files), nor COCO data (a JSON file), "
+            "nor YOLO data (data.yaml or classes.txt)."
+        )
+    return splits

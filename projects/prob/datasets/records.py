@@ -1,7 +1,8 @@
 """The one record type that every dataset format is read into."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
@@ -35,6 +36,15 @@ class ImageRecord:
     height: int
     objects: tuple[LabelledObject, ...]
     repeats: int = 1  # how often the split lists the image
+
+    def resized(self, path: Path, width: int, height: int) -> "ImageRecord":
+        """The record of a copy of the image."""
+        x, y = width / self.width, height / self.height
+        objects = (
+            item._replace(box=(item.box[0] * x, item.box[1] * y, item.box[2] * x, item.box[3] * y))
+            for item in self.objects
+        )
+        return ImageRecord(self.id, path, width, height, tuple(objects))
 
     def check_size(self, width: int, height: int) -> None:
         """Refuse an image file of another size than the annotated one: its boxes would be misplaced."""
@@ -109,6 +119,9 @@ class Annotations:
         return notes
 
 
+Splits = dict[str | None, Callable[[], Annotations]]  # how to read each; None if the dataset is not split
+
+
 def image_size(path: Path, width: str | float | None, height: str | float | None) -> tuple[int, int]:
     """The annotated width and height or, where they are absent or 0, those of the upright image."""
     size = int(float(width or 0)), int(float(height or 0))
@@ -134,13 +147,9 @@ def upright_size(path: Path, decode: bool = False) -> tuple[int, int]:
         raise InputError(f"{path} is not a readable image ({error})") from error
 
 
-def choose_split(root: Path, splits: Mapping[str, Path], split: str | None) -> Path:
-    """The file of ``split``. With none named: the only one, or else the held-out one."""
-    if split is None:
-        split = next((name for name in ("test", "val", "valid") if name in splits), None)
-        if len(splits) == 1:
-            (split,) = splits
-    if split is None or split not in splits:
-        problem = "has several splits" if split is None else f"has no split {split!r}"
-        raise InputError(f"{root} {problem}. Name one of {sorted(splits)}.")
-    return splits[split]
+def files_below(folder: Path, suffixes: tuple[str, ...]) -> Iterator[str]:
+    """Names of the files that are not hidden, as text: a ``Path`` for each of 100,000 takes seconds."""
+    for parent, folders, names in os.walk(folder):
+        folders[:] = [name for name in folders if not name.startswith(".")]
+        below = "".join(f"{part}/" for part in Path(parent).relative_to(folder).parts)
+        yield from (below + name for name in names if name.lower().endswith(suffixes) and name[0] != ".")

@@ -1,52 +1,65 @@
-"""PASCAL VOC's layout: ``Annotations/``, ``JPEGImages/`` and ``ImageSets/Main/``."""
+"""PASCAL VOC's XML files, in the devkit's layout or a labelling tool's."""
 
-import os
 import re
 from collections import Counter
+from functools import partial
 from pathlib import Path
 from xml.etree import ElementTree
 
 from ..errors import InputError
+from ..files import read_lines, refuse_oversized
 from .records import (
     IMAGE_SUFFIXES,
     Annotations,
     ImageRecord,
     LabelledObject,
     Problem,
-    choose_split,
+    Splits,
+    files_below,
     image_size,
 )
 
+_IMAGE_FOLDERS = ("JPEGImages", "images", "Images")
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
 
 
-def find_voc_root(path: Path) -> Path | None:
-    candidates = (path, path / "VOC2007", path / "VOCdevkit" / "VOC2007")
-    # Listing the folder keeps the match exact where the file system ignores case: COCO has `annotations`.
-    return next((root for root in candidates if any(f.name == "Annotations" for f in root.glob("A*"))), None)
+def find_voc_splits(path: Path, named: str | None = None, loose: bool = False) -> Splits:
+    """A split is a list in ``ImageSets/Main``, or the list at the path ``named``.
+
+    ``loose`` also takes what labelling tools write: XML files beside their images, in one folder or in one
+    for each split.
+    """
+    for root in (path, path / "VOC2007", path / "VOCdevkit" / "VOC2007"):
+        # Listing the folder keeps the match exact where the file system ignores case: COCO has `annotations`.
+        for folder in root.glob("[Aa]nnotations"):
+            if folder.name == "Annotations" or (loose and _holds_xml(folder)):
+                images = next((root / name for name in _IMAGE_FOLDERS if (root / name).is_dir()), None)
+                lists = {file.stem: file for file in root.glob("ImageSets/Main/*.txt") if _is_split(file)}
+                if named and Path(named).is_file():
+                    lists[named] = Path(named)
+                read = partial(_read, folder, images or root / _IMAGE_FOLDERS[0])
+                return {name: partial(read, file) for name, file in lists.items()} or {None: read}
+    if not loose:
+        return {}
+    folders = {None: path} if _holds_xml(path) else {f.name: f for f in path.iterdir() if _holds_xml(f)}
+    return {name: partial(_read, folder, folder) for name, folder in folders.items()}
 
 
-def find_voc_splits(root: Path) -> dict[str, Path]:
+def _holds_xml(folder: Path) -> bool:
+    return any(folder.glob("[!.]*.[Xx][Mm][Ll]"))
+
+
+def _is_split(path: Path) -> bool:
     """Beside its splits, VOC has a list for each class, which gives every image a -1, 0 or 1."""
-
-    def is_split(path: Path) -> bool:
-        with path.open("rb") as file:
-            return not re.fullmatch(rb"\S+( -1|  [01])\s*", file.readline())
-
-    return {path.stem: path for path in (root / "ImageSets" / "Main").glob("*.txt") if is_split(path)}
+    with path.open("rb") as file:
+        return not re.fullmatch(rb"\S+( -1|  [01])\s*", file.readline())
 
 
-def read_voc(root: Path, split: str | None) -> Annotations:
-    """``split`` names a list in ``ImageSets/Main`` or is the path of one. Without lists, read every file."""
-    xml_folder, image_folder = root / "Annotations", root / "JPEGImages"
+def _read(xml_folder: Path, image_folder: Path, listed: Path | None = None) -> Annotations:
     annotation_files = _files_by_id(xml_folder, (".xml",))
     image_files = _files_by_id(image_folder, IMAGE_SUFFIXES)
-    lists = find_voc_splits(root)
-    if split is None and not lists:
-        annotations, ids = Annotations(root), sorted(annotation_files)
-    else:
-        listed = Path(split) if split and Path(split).is_file() else choose_split(root, lists, split)
-        annotations, ids = Annotations(listed), _read_ids(listed)
+    annotations = Annotations(listed or xml_folder)
+    ids = read_lines(listed) if listed else sorted(annotation_files)
     for image_id, repeats in Counter(ids).items():
         if image_id not in annotation_files:
             message = f"{annotations.source} lists {image_id!r}, but {xml_folder} has no such XML."
@@ -56,6 +69,7 @@ def read_voc(root: Path, split: str | None) -> Annotations:
         image_path = image_folder / image_files.get(image_id, f"{image_id}.jpg")
         xml_path = f"{xml_folder}/{annotation_files[image_id]}"
         try:
+            refuse_oversized(xml_path)
             with open(xml_path, "rb", buffering=0) as file:  # noqa: PTH123
                 xml = ElementTree.fromstring(file.read())
             sides = next(iter(xml.findall("size")), xml)
@@ -73,22 +87,10 @@ def read_voc(root: Path, split: str | None) -> Annotations:
 
 
 def _files_by_id(folder: Path, suffixes: tuple[str, ...]) -> dict[str, str]:
-    """Names below ``folder``, as text: a ``Path`` for each of 100,000 files takes seconds."""
-    found = []
-    for parent, _, names in os.walk(folder):
-        below = "".join(f"{part}/" for part in Path(parent).relative_to(folder).parts)
-        for name in names:
-            stem, suffix = os.path.splitext(below + name)  # noqa: PTH122
-            if suffix.lower() in suffixes and not name.startswith("."):
-                found.append((suffixes.index(suffix.lower()), stem, stem + suffix))
-    return {stem: name for _, stem, name in sorted(found, reverse=True)}  # the first suffix wins
-
-
-def _read_ids(path: Path) -> list[str]:
-    try:
-        return [line.strip() for line in path.read_text("utf-8-sig").splitlines() if line.strip()]
-    except UnicodeDecodeError as error:
-        raise InputError(f"{path} is not UTF-8 text; save it as UTF-8.") from error
+    """Of two files with one id, that with the earlier suffix."""
+    names = [name.rpartition(".") for name in files_below(folder, suffixes)]
+    names.sort(key=lambda name: suffixes.index(f".{name[2].lower()}"), reverse=True)
+    return {name[0]: "".join(name) for name in names}
 
 
 def _read_object(node: ElementTree.Element) -> LabelledObject:

@@ -13,6 +13,7 @@ from ..classes import UNKNOWN, TaskClasses
 from ..datasets.coco import names_by_id
 from ..datasets.records import Annotations
 from ..errors import InputError
+from ..files import MOST_JSON_BYTES, refuse_oversized
 from ..process import no_collection
 from .matching import Detections
 
@@ -37,6 +38,7 @@ _DECODER = msgspec.json.Decoder(list[_Entry] | _CocoFile, strict=False)
 @no_collection()
 def read_detections(path: Path, annotations: Annotations, classes: TaskClasses) -> Detections:
     """Read a full COCO file, matched by file and class name, or a results list with the dataset's ids."""
+    refuse_oversized(path, MOST_JSON_BYTES)
     try:
         content = _DECODER.decode(path.read_bytes().removeprefix(BOM_UTF8))
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
