@@ -3,20 +3,26 @@
 import json
 import shutil
 from pathlib import Path
+from urllib.parse import unquote
+from xml.etree import ElementTree
 
+import cv2
 import numpy as np
 import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from mmdet.apis import inference_detector
 from PIL import Image
 from pycocotools.coco import COCO
 from support import PROB, read, refusal, run
 from torchvision.ops import box_iou
 
+from prob_owod import Detector
 from prob_owod.datasets.benchmarks import VOC_CLASSES
 from prob_owod.engine.checkpoints import load_from_path
 from prob_owod.engine.plain_config import config_from_python, inference_config
+from prob_owod.errors import InputError
 from prob_owod.evaluation.matching import Detections
 from prob_owod.workflows.recipe import load_recipe, plan_stages
 from prob_owod.workflows.selection import has_contrast, worth_showing
@@ -93,6 +99,70 @@ def test_photos_as_people_save_them_and_a_broken_one(shared, tmp_path):
     assert (np.asarray(Image.open(out / "pictures/a b.png")) != np.asarray(photo)).any()
 
 
+def test_a_video_and_label_studios_tasks(shared, tmp_path):
+    photo = cv2.imread(sorted((shared / "data/voc2007_sample").rglob("*.jpg"))[0])[:300, :320]
+    clip, out = tmp_path / "a clip.avi", tmp_path / "out"
+    video = cv2.VideoWriter(clip, cv2.VideoWriter_fourcc(*"MJPG"), 10, photo.shape[1::-1])
+    for index in range(12):
+        video.write(photo * (index != 5))
+    video.release()
+    (tmp_path / "broken.mp4").write_text("no video")
+    result = run(PROB, "detect", clip, tmp_path / "broken.mp4", "--out", out, "--label-studio", ok=False)
+    assert "broken.mp4 is damaged" in result.stderr
+    frames, found = read(out / "detections.json")["images"], boxes_by_file(out / "detections.json")
+    assert [(frame["frame"], frame["seconds"]) for frame in frames] == [(0, 0), (5, 0.5), (10, 1)]
+    assert [bool(boxes) for boxes in found.values()] == [True, False, True]
+
+    root = Path(result.stdout.rpartition("DOCUMENT_ROOT=")[2].strip())
+    labels = [
+        label.get("value") for label in ElementTree.parse(out / "label-studio-config.xml").iter("Label")
+    ]
+    for task, boxes in zip(read(out / "label-studio-tasks.json"), found.values(), strict=True):
+        assert Image.open(
+            root / unquote(task["data"]["image"].removeprefix("/data/local-files/?d="))
+        ).size == (320, 300)
+        for region, (name, box) in zip(task["predictions"][0]["result"], boxes, strict=True):
+            percent = [region["value"][key] for key in ("x", "y", "width", "height")]
+            np.testing.assert_allclose(np.multiply(percent, [3.2, 3.0] * 2), box, atol=1e-3)
+            assert region["value"]["rectanglelabels"] == [name] and name in labels and region["score"] > 0
+
+
+def test_the_detector_takes_every_kind_of_image_alone_or_in_batches(shared, tmp_path):
+    first, second = sorted((shared / "data/voc2007_sample").rglob("*.jpg"))[:2]
+    photo, exif = Image.open(first), Image.Exif()
+    exif[0x0112] = 6
+    photo.transpose(Image.Transpose.ROTATE_90).save(tmp_path / "side.webp", exif=exif, lossless=True)
+    grey = np.asarray(photo.convert("L"))
+    Image.fromarray(grey.astype(np.uint16) * 257).save(tmp_path / "deep.png")
+    photo.convert("CMYK").save(tmp_path / "print.jpg", quality=100)
+    detector = Detector(batch_size=3)
+    detector.model.precision = "float32"
+    in_colour = [
+        str(first),
+        np.asarray(photo),
+        photo.convert("RGBA"),
+        tmp_path / "side.webp",
+        Image.open(tmp_path / "side.webp"),
+        tmp_path / "print.jpg",
+    ]
+    in_grey = [grey, tmp_path / "deep.png", Image.open(tmp_path / "deep.png")]
+    for images in (in_colour, in_grey):
+        other, expected, *results = (result.pred_instances for result in detector(iter([second, *images])))
+        assert len(expected) and not torch.allclose(other.bboxes[0], expected.bboxes[0], atol=5)
+        for result in results:
+            assert result.label_names[0] == expected.label_names[0]
+            torch.testing.assert_close(result.bboxes[0], expected.bboxes[0], atol=2, rtol=0)
+    raw, stock = (
+        detector(photo, raw=True).pred_instances,
+        inference_detector(detector.model, str(first)).pred_instances,
+    )
+    torch.testing.assert_close((raw.bboxes, raw.scores), (stock.bboxes, stock.scores))
+    assert len(detector(np.zeros((50, 60, 3), np.uint8)).pred_instances) == 0
+    for wrong in (np.zeros((3, 50, 60), np.uint8), np.zeros((50, 60, 3)), [None]):
+        with pytest.raises(InputError, match="uint8 array"):
+            detector(wrong)
+
+
 def test_a_users_files_are_left_alone(tmp_path):
     (tmp_path / "pictures").mkdir()
     for path in (tmp_path / "a.png", tmp_path / "pictures/a.png"):
@@ -100,6 +170,8 @@ def test_a_users_files_are_left_alone(tmp_path):
     assert "left as it is" in refusal("detect", tmp_path / "a.png", "--out", tmp_path)
     assert "another --out" in refusal("detect", tmp_path / "pictures", "--out", tmp_path)
     (tmp_path / "pictures/a.png").unlink()
+    (tmp_path / "index.html").write_text("mine")
+    assert "index.html is not from" in refusal("detect", tmp_path / "a.png", "--out", tmp_path)
     (tmp_path / "detections.json").write_text("[]")
     assert "left as it is" in refusal("detect", tmp_path / "a.png", "--out", tmp_path)
     assert "not a photo" in refusal("detect", tmp_path / "detections.json", "--out", tmp_path / "out")
@@ -119,6 +191,15 @@ def test_shown_boxes_are_confident_distinct_and_known_first(count, seed):
     assert (overlaps <= 0.7).all() and (overlaps[unknown] <= 0.3).all()
     best_known = found.scores[found.labels < 2].max(initial=0)
     assert best_known < 0.3 or best_known in shown.scores
+
+
+def test_a_box_around_several_known_objects_is_no_unknown():
+    boxes = np.array([[0, 0, 10, 10], [30, 0, 40, 10], [0, 0, 40, 12], [0, 0, 40, 90]], float)
+    assert worth_showing(Detections.join([(np.array([0, 0, 1, 1]), boxes, np.ones(4))]), 1).tolist() == [
+        0,
+        1,
+        3,
+    ]
 
 
 def test_a_flat_object_has_contrast_but_flat_ground_has_none():

@@ -1,5 +1,7 @@
 """The parts of the model on a frozen transformer, each against an answer found another way."""
 
+from unittest import mock
+
 import numpy as np
 import pytest
 import timm
@@ -65,7 +67,9 @@ def test_affinity_is_the_cosine_with_each_neighbour(rows, columns, window):
             expected[:, y, x, dy, dx] = torch.cosine_similarity(
                 features[..., y, x], features[..., other_y, other_x]
             )
-    torch.testing.assert_close(local_affinity(features, window), expected.flatten(3))
+    for band in (512, 5):
+        with mock.patch("prob_owod.models.neck._BAND", band):
+            torch.testing.assert_close(local_affinity(features, window), expected.flatten(3))
 
 
 @given(st.floats(0.3, 1.5), st.booleans())

@@ -7,9 +7,10 @@ import torch
 from PIL import Image
 from support import REPOSITORY, read, sample
 
-from prob_owod import load_model
+from prob_owod import Detector, load_model
 from prob_owod.datasets.memory import Memory
 from prob_owod.engine.plain_config import config_from_json
+from prob_owod.workflows.exemplars import load_exemplars
 from prob_owod.workflows.run import run_recipe
 
 pytestmark = pytest.mark.parametrize(
@@ -29,6 +30,16 @@ def test_a_head_on_a_frozen_transformer_finds_what_it_found(stored):
     found = load_model(stored / "frozen-vit")(inputs, [sample((56, 56))], mode="predict")[0].pred_instances
     for key, expected in read(stored / "frozen-vit/found.json").items():
         torch.testing.assert_close(found[key], torch.tensor(expected), rtol=1e-3, atol=1e-3)
+
+
+@torch.no_grad()
+def test_a_taught_model_finds_what_it_found_and_has_its_exemplars(stored):
+    exemplars, detector = load_exemplars(stored / "taught"), Detector(stored / "taught", "cpu")
+    detector.model.precision = "float32"
+    found, expected = detector(exemplars[0].path, raw=True).pred_instances, read(stored / "taught/found.json")
+    assert found.label_names[:10] == expected["label_names"]
+    assert found.scores[:10].tolist() == pytest.approx(expected["scores"], rel=1e-3)
+    assert [[item.name for item in image.objects] for image in exemplars] == expected["exemplars"]
 
 
 def test_a_memory_opens_whole(stored):

@@ -14,10 +14,15 @@ from .process import no_collection
 
 if TYPE_CHECKING:
     from .models.acceleration import accelerate
+    from .workflows.detector import Detector
     from .zoo.loading import load_model
 
-__all__ = ["accelerate", "config_path", "load_model"]
-_IMPORTED_ON_USE = {"accelerate": ".models.acceleration", "load_model": ".zoo.loading"}
+__all__ = ["Detector", "accelerate", "config_path", "load_model"]
+_IMPORTED_ON_USE = {
+    "Detector": ".workflows.detector",
+    "accelerate": ".models.acceleration",
+    "load_model": ".zoo.loading",
+}
 
 allow_missing_mmcv_ops()
 

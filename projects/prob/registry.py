@@ -21,6 +21,7 @@ from .models.neck import PatchPyramid  # noqa: E402
 from .models.objectness import ProbObjectnessHead  # noqa: E402
 from .models.proposal_decoder import ProposalDecoder  # noqa: E402
 from .models.proposal_head import ProposalHead  # noqa: E402
+from .models.taught import TaughtDETR  # noqa: E402
 
 __all__ = [
     "PROBDETR",
@@ -39,6 +40,7 @@ __all__ = [
     "ProposalHead",
     "PseudoLabelHook",
     "TaskStageHook",
+    "TaughtDETR",
     "collate_one_view",
     "timm_muon",
 ]

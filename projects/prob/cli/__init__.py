@@ -6,7 +6,7 @@ import warnings
 import typer
 
 from ..errors import InputError
-from . import check, demo, detect, evaluate, options, run, zoo
+from . import check, demo, detect, evaluate, options, run, teach, train, zoo
 
 app = typer.Typer(
     help="PROB: detect known objects, flag unknown ones, and learn them later.",
@@ -16,6 +16,8 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 app.command("detect")(detect.detect)
+app.command("train")(train.train)
+app.command("teach")(teach.teach)
 app.command("demo")(demo.demo)
 app.command("run")(run.run)
 app.command("eval")(evaluate.evaluate)

@@ -11,24 +11,39 @@ from .startup import import_mmdetection
 
 
 def detect(
-    images: Annotated[list[Path], typer.Argument(help="Photos, or folders to search for them.")],
-    out: Annotated[Path, typer.Option(help="The folder for detections.json and the pictures.")],
+    images: Annotated[list[Path], typer.Argument(help="Photos, folders to search for them, or videos.")],
+    out: Annotated[Path, typer.Option(help="The folder for detections.json, the review page and pictures.")],
     model: Annotated[str, typer.Option(help="A model's name, folder or checkpoint.")] = DEFAULT_MODEL,
     raw: Annotated[
         bool, typer.Option("--raw", help="Write the benchmark's top 100, not only the confident boxes.")
     ] = False,
+    fps: Annotated[float, typer.Option(min=0, help="Frames to take from a second of video; 0 for all.")] = 2,
+    label_studio: Annotated[
+        bool, typer.Option("--label-studio", help="Also write tasks and a labelling config for Label Studio.")
+    ] = False,
+    batch_size: Annotated[
+        int | None, typer.Option(min=1, help="By default 8 on a GPU, and 1 on a CPU.")
+    ] = None,
 ) -> None:
-    """Find known and unknown objects in photos."""
-    from ..workflows.detect_folder import DETECTIONS_FILE, PICTURES, check_out, find_photos
+    """Find known and unknown objects in photos or a video."""
+    from ..workflows.detect_files import DETECTIONS_FILE, PAGE_FILE, check_out, find_sources
 
-    photos = find_photos(images, out)
-    check_out(out, list(photos))
+    sources = find_sources(images, out)
+    check_out(out, sources.files, label_studio)
 
     import_mmdetection()
-    from ..workflows.detect import detect_photos
+    from ..workflows.detect import detect_files
+    from ..workflows.detector import Detector
+    from ..workflows.label_studio import document_root
 
-    counts, failures = detect_photos(model, photos, out, raw)
+    counts, failures = detect_files(
+        Detector(model, batch_size=batch_size), sources, out, raw, fps, label_studio
+    )
     found = ", ".join(f"{count} {name}" for name, count in counts.most_common()) or "nothing"
-    typer.echo(f"Found {found}.\nWrote {out / DETECTIONS_FILE} and {out / PICTURES}.")
+    typer.echo(f"Found {found}.\nWrote {out / DETECTIONS_FILE}. Open {out / PAGE_FILE} to review it.")
+    if label_studio:
+        typer.echo(f"Label Studio needs LABEL_STUDIO_LOCAL_FILES_DOCUMENT_ROOT={document_root(sources, out)}")
     if failures:
-        raise InputError("\n".join([f"{len(failures)} of {len(photos)} photos were left out:", *failures]))
+        raise InputError(
+            "\n".join([f"{len(failures)} of {len(sources.files)} files were left out:", *failures])
+        )

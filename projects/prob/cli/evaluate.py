@@ -7,15 +7,12 @@ import typer
 
 from ..errors import InputError
 from ..zoo.shipped import model_path
+from .options import names_in
 from .startup import import_mmdetection
 
 
-def _names(text: str | None) -> list[str]:
-    return [name.strip() for name in (text or "").split(",") if name.strip()]
-
-
 def evaluate(
-    data: Annotated[Path, typer.Option(help="A VOC or COCO folder, or a COCO file.")],
+    data: Annotated[Path, typer.Option(help="A dataset's folder, or a COCO file.")],
     split: Annotated[str | None, typer.Option(help="By default the only one, or else test or val.")] = None,
     model: Annotated[Path | None, typer.Option(help="A model's name, folder or checkpoint.")] = None,
     detections: Annotated[Path | None, typer.Option(help="A COCO file or results list to score.")] = None,
@@ -37,22 +34,26 @@ def evaluate(
 
     scoring.ap_rule(protocol, ap)
     model = model and model_path(model)
-    if (detections or known or previous) if model else not (detections and _names(known)):
+    if (detections or known or previous) if model else not (detections and names_in(known)):
         raise InputError("Give either --model alone, or --detections with --known.")
     annotations = read_annotations(data, split)
     refuse_overwriting(json, (annotations.source, detections, model))
 
     if model:
         import_mmdetection()
-        from ..workflows.predict import predict_dataset
+        from ..workflows.detector import Detector
+        from ..workflows.predict import predict_records
 
-        dataset_meta, found = predict_dataset(model, data, split)
-        classes = TaskClasses.from_meta(dataset_meta)
-    elif detections:
-        classes = TaskClasses.from_known(_names(known), _names(previous))
-        for note in annotations.check(classes.known):
-            typer.echo(note, err=True)
+        detector = Detector(model)
+        classes = TaskClasses.from_meta(detector.model.dataset_meta)
+    else:
+        classes = TaskClasses.from_known(names_in(known), names_in(previous))
+    for note in annotations.check(classes.known):
+        typer.echo(note, err=True)
+    if detections:
         found = read_detections(detections, annotations, classes)
+    else:
+        found = predict_records(detector, annotations.images)
     report = scoring.evaluate(annotations.images, found, classes, protocol, ap)
     typer.echo(format_table({"": report}))
     if json:

@@ -16,6 +16,11 @@ CfgOptions = Annotated[
 ]
 
 
+def names_in(text: str | None) -> list[str]:
+    """From ``a,b``."""
+    return [name.strip() for name in (text or "").split(",") if name.strip()]
+
+
 def repeat_cfg_options(arguments: list[str]) -> list[str]:
     """MMDetection's flag takes many values, and Typer's take one, so give each value its own flag."""
     repeated: list[str] = []

@@ -22,13 +22,13 @@ def collate_one_view(samples: list[dict], views: Sequence[dict]) -> dict:
 def _in_view(packed: dict, zoom: float, flip: bool = False) -> dict:
     image, sample = packed["inputs"], packed["data_samples"]
     height, width = size = tuple(max(round(side * zoom), 1) for side in image.shape[1:])
-    boxes = get_box_tensor(sample.gt_instances.bboxes)
-    boxes = boxes * boxes.new_tensor([width / image.shape[2], height / image.shape[1]] * 2)
+    for objects in filter(None, (sample.get("gt_instances"), sample.get("ignored_instances"))):
+        boxes = get_box_tensor(objects.bboxes)
+        boxes = boxes * boxes.new_tensor([width / image.shape[2], height / image.shape[1]] * 2)
+        if flip:
+            boxes[:, [0, 2]] = width - boxes[:, [2, 0]]
+        objects.bboxes = boxes
     if size != image.shape[1:]:
         image = torch.nn.functional.interpolate(image[None], size, mode="bicubic", antialias=True)[0]
-    if flip:
-        image = image.flip(-1)
-        boxes[:, [0, 2]] = width - boxes[:, [2, 0]]
-    sample.gt_instances.bboxes = boxes
     sample.set_metainfo({"img_shape": size})
-    return {"inputs": image, "data_samples": sample}
+    return {"inputs": image.flip(-1) if flip else image, "data_samples": sample}

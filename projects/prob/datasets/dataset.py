@@ -17,9 +17,9 @@ from ..process import no_collection
 from .memory import Memory
 from .reading import read_annotations
 from .records import Box, ImageRecord
-from .views import learn_view, replay_view
+from .views import learn_view, replay_view, whole_view
 
-VIEWS = ("learn", "replay", "test")
+VIEWS = ("learn", "replay", "whole", "test")
 
 
 class PseudoLabel(NamedTuple):
@@ -51,7 +51,7 @@ def unwrapped(dataset_config: dict) -> dict:
 
 @DATASETS.register_module()
 class OWODDataset(BaseDetDataset):
-    """One task's view of VOC or COCO data, read in place.
+    """One task's view of VOC, COCO or YOLO data, read in place.
 
     Each data sample carries its ``ImageRecord`` as ``record``: the objects as this view labels them,
     in the original pixels. The ``pseudo_labels`` of an image, by its id, join only its ``gt_instances``,
@@ -59,12 +59,12 @@ class OWODDataset(BaseDetDataset):
 
     Args:
         tasks: The class schedule: a list of class names for each task.
-        data_root: A VOC or COCO folder, or a COCO file.
+        data_root: A dataset's folder, or a COCO file.
         split: The split to read, or the path of a VOC id list.
         task: The current task, from 1. By default the last.
         view: ``learn`` has the images with a current class, and only those classes labelled. ``replay``
-            has the memory's images, and all known classes. ``test`` has every image once, and labels
-            the other classes unknown.
+            has the memory's images, and all known classes. ``whole`` has every image, with the known classes
+            and what is called unknown. ``test`` has every image once, and labels the other classes unknown.
         memory: The memory file, for ``replay``.
         kwargs: The other arguments of ``BaseDetDataset``.
     """
@@ -101,6 +101,8 @@ class OWODDataset(BaseDetDataset):
             images = learn_view(annotations, self.classes)
         elif self.view == "replay":
             images = replay_view(annotations, self.classes, Memory.load(Path(str(self.memory))))
+        elif self.view == "whole":
+            images = whole_view(annotations, self.classes)
         else:
             images = annotations.images
         if missing := [image.path for image in images if not image.path.is_file()]:
@@ -128,18 +130,21 @@ class OWODDataset(BaseDetDataset):
     def _with_pseudo_labels(self, info: dict) -> dict | None:
         real = [PseudoLabel(item["bbox"], item["bbox_label"], 1.0) for item in info["instances"]]
         objects = real + self.pseudo_labels[info["record"].id]
+        crowds = {row for row, item in enumerate(info["instances"]) if item["ignore_flag"]}
         # MMDetection's transforms keep only a label with each box, so the object's row travels as its label.
         info["instances"] = [
-            {"bbox": list(item.box), "bbox_label": row, "ignore_flag": 0} for row, item in enumerate(objects)
+            {"bbox": list(item.box), "bbox_label": row, "ignore_flag": int(row in crowds)}
+            for row, item in enumerate(objects)
         ]
         packed = self.pipeline(info)
         if packed is None:
             return None
         if "data_samples" not in packed:
             raise InputError("With `pseudo_labels`, OWODDataset's own pipeline must end in PackDetInputs.")
-        instances = packed["data_samples"].gt_instances
+        labels = torch.tensor([item.label for item in objects], dtype=torch.long)
+        instances, ignored = packed["data_samples"].gt_instances, packed["data_samples"].ignored_instances
         instances.scores = torch.tensor([item.confidence for item in objects])[instances.labels]
-        instances.labels = torch.tensor([item.label for item in objects], dtype=torch.long)[instances.labels]
+        instances.labels, ignored.labels = labels[instances.labels], labels[ignored.labels]
         return packed
 
     def _data_info(self, image: ImageRecord) -> dict:

@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from dataclasses import replace
 
-from ..classes import TaskClasses
+from ..classes import UNKNOWN, TaskClasses
 from ..errors import InputError
 from .memory import Memory
 from .records import Annotations, ImageRecord
@@ -19,6 +19,15 @@ def learn_view(annotations: Annotations, classes: TaskClasses) -> list[ImageReco
     """The images that hold a current class, with only the current classes labelled."""
     images = (_labelled_for(image, classes.current) for image in annotations.images)
     return [image for image in images if image.objects]
+
+
+def whole_view(annotations: Annotations, classes: TaskClasses) -> list[ImageRecord]:
+    """Every image, with the known classes, their crowd regions, and the objects that are called unknown."""
+    names = {*classes.known, UNKNOWN}
+    return [
+        replace(image, objects=tuple(item for item in image.objects if item.name in names))
+        for image in annotations.images
+    ]
 
 
 def replay_view(annotations: Annotations, classes: TaskClasses, memory: Memory) -> list[ImageRecord]:

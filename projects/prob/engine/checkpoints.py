@@ -8,6 +8,8 @@ from typing import Any
 
 import safetensors.torch
 import torch
+from mmdet.registry import MODELS
+from mmengine import Config, init_default_scope
 from mmengine.fileio import LocalBackend, register_backend
 from mmengine.runner import CheckpointLoader
 
@@ -17,6 +19,7 @@ from ..datasets.dataset import dataset_meta
 from ..errors import InputError
 from ..files import check_format_version, write_atomically
 from ..hub import HUB_SCHEME, download_weights
+from ..models.detector import PROBDETR
 from .plain_config import (
     config_from_json,
     config_from_python,
@@ -44,6 +47,22 @@ def load_from_path(filename: str | Path, map_location: Any = "cpu") -> dict:
     if not path.is_file():
         raise InputError(f"There is no model or checkpoint at {path}.")
     return _read_safetensors(path) if path.suffix == ".safetensors" else _read_pickle(path, map_location)
+
+
+def build_stored(filename: str | Path) -> PROBDETR:
+    """The detector in a model file or checkpoint, in eval mode, with its ``cfg`` and ``dataset_meta``."""
+    checkpoint = load_from_path(filename)
+    if "cfg" not in checkpoint.get("meta", {}):
+        raise InputError(
+            f"{filename} holds no config that we can read. If it is from the authors' release, run "
+            "`prob zoo convert` on it first."
+        )
+    config = Config(config_from_python(checkpoint["meta"]["cfg"]))
+    init_default_scope(config.default_scope)
+    detector = MODELS.build(config.model)
+    detector.load_state_dict(checkpoint["state_dict"])
+    detector.cfg, detector.dataset_meta = config, checkpoint["meta"]["dataset_meta"]
+    return detector.eval()
 
 
 def _read_safetensors(path: Path) -> dict:

@@ -2,7 +2,7 @@
 
 import numpy as np
 import torch
-from mmdet.registry import HOOKS, MODELS
+from mmdet.registry import HOOKS
 from mmdet.structures.bbox import bbox_overlaps
 from mmengine.dist import all_gather_object
 from mmengine.hooks import Hook
@@ -17,7 +17,7 @@ from ..models.detector import PROBDETR
 from ..models.discovery import discover_objects
 from ..models.proposal_head import ProposalHead
 from ..models.tightening import tighten
-from .checkpoints import load_from_path
+from .checkpoints import build_stored
 from .scoring_pass import each_image, scoring_dataset
 from .stage_hook import detector_of
 
@@ -61,11 +61,12 @@ class PseudoLabelHook(Hook):
         if runner.epoch == runner.max_epochs:
             return
         dataset = scoring_dataset(runner)
-        teacher = self._teacher(runner, dataset.classes.previous) if self.previous else None
+        # From its file, since a resumed run holds later weights.
+        teacher = build_stored(self.previous).to(model.data_preprocessor.device) if self.previous else None
         found = {}
         for batch in each_image(runner, dataset):
             record = batch["data_samples"][0].record
-            labelled = torch.tensor([item.box for item in record.objects]).reshape(-1, 4)
+            labelled = torch.tensor([item.box for item in record.objects if not item.crowd]).reshape(-1, 4)
             pixels = batch["inputs"][0].permute(1, 2, 0).contiguous().numpy()
             batch = model.data_preprocessor(batch)
             features = model.backbone_features(batch["inputs"])
@@ -83,13 +84,6 @@ class PseudoLabelHook(Hook):
         count = sum(map(len, trained.pseudo_labels.values()))
         runner.logger.info(f"{count} model-labelled objects join the labels of {len(dataset)} images.")
 
-    def _teacher(self, runner: Runner, classes: tuple[str, ...]) -> PROBDETR:
-        # From its file, since a resumed run holds later weights.
-        config = runner.cfg.model
-        teacher = MODELS.build({**config, "bbox_head": {**config.bbox_head, "classes": classes}})
-        teacher.load_state_dict(load_from_path(str(self.previous))["state_dict"])
-        return teacher.to(detector_of(runner).data_preprocessor.device).eval()
-
     def _old_objects(
         self, teacher: PROBDETR, features: tuple[Tensor, ...], samples: list, labelled: Tensor
     ) -> list[PseudoLabel]:
@@ -102,6 +96,8 @@ class PseudoLabelHook(Hook):
     def _unknown_objects(
         self, features: Tensor, pixels: np.ndarray, size: tuple[int, int], known: Tensor, label: int
     ) -> list[PseudoLabel]:
+        if not self.unknown_per_image:
+            return []
         boxes, confidences = discover_objects(features)
         scale = torch.tensor(size * 2)
         known = known / scale

@@ -46,7 +46,7 @@ def evaluate(
     """
     rule = ap_rule(protocol, ap)
     unknown = classes.unknown_label
-    objects = _objects(images, classes)
+    objects = objects_of(images, classes)
     copies = np.ones(len(images), int)
     if protocol == "paper":
         copies = np.array([image.repeats for image in images], int)
@@ -56,7 +56,7 @@ def evaluate(
     counted = objects.take(~objects.difficult)
     totals = np.bincount(counted.labels, copies[counted.images], minlength=unknown + 1)
 
-    detections = detections.take(_best_first(detections, [image.id for image in images]))
+    detections = detections.take(best_first(detections, [image.id for image in images]))
     detections = detections.take((detections.labels < unknown) | (_ranks(detections.images) < MAX_BOXES))
     is_unknown = detections.labels == unknown
     unknown_ranks = _ranks(detections.images[is_unknown])
@@ -108,7 +108,7 @@ def evaluate(
     }
 
 
-def _objects(images: Sequence[ImageRecord], classes: TaskClasses) -> Objects:
+def objects_of(images: Sequence[ImageRecord], classes: TaskClasses) -> Objects:
     objects = [item for image in images for item in image.objects]
     return Objects(
         images=np.repeat(np.arange(len(images)), [len(image.objects) for image in images]),
@@ -140,7 +140,7 @@ def _as_printed(detections: Detections) -> Detections:
     return detections._replace(boxes=boxes, scores=_round(detections.scores, 3))
 
 
-def _best_first(detections: Detections, image_ids: Sequence[str]) -> np.ndarray:
+def best_first(detections: Detections, image_ids: Sequence[str]) -> np.ndarray:
     """The order of falling score, then image id, box and label."""
     id_ranks = np.argsort(np.argsort(image_ids))
     keys = np.unique(-detections.scores, return_inverse=True)[1] * len(id_ranks) + id_ranks[detections.images]

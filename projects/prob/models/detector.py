@@ -1,6 +1,7 @@
 """PROB's detector: Deformable DETR with an open-world head."""
 
 import zlib
+from collections.abc import Sequence
 from copy import deepcopy
 from typing import Any
 
@@ -15,7 +16,7 @@ from torch import Tensor, nn
 from ..errors import InputError
 from .acceleration import accelerate
 from .feature_cache import FeatureCache
-from .head import PRIOR_LOGIT, PROBHead, decode_class_names
+from .head import PRIOR_LOGIT, PROBHead, decode_class_names, encode_class_names
 from .precision import autocast
 
 CLASS_NAMES_KEY = "bbox_head._extra_state"
@@ -29,6 +30,22 @@ def _untrained_row(name: str, width: int) -> Tensor:
     """
     generator = torch.Generator().manual_seed(zlib.crc32(name.encode()))
     return torch.empty(width).uniform_(-1, 1, generator=generator) / width**0.5
+
+
+def with_classes(state: dict[str, Tensor], classes: Sequence[str]) -> dict[str, Tensor]:
+    """The weights for other classes. Classifier rows move by name, and a new class gets an untrained one."""
+    weight_key, bias_key = CLASSIFIER_KEYS
+    weight, bias = state[weight_key], state[bias_key]
+    trained = dict(
+        zip(decode_class_names(state[CLASS_NAMES_KEY]), zip(weight, bias, strict=True), strict=True)
+    )
+    untrained_bias = bias.new_tensor(PRIOR_LOGIT)
+    rows = [
+        trained.get(name) or (_untrained_row(name, weight.shape[1]).to(weight), untrained_bias)
+        for name in classes
+    ]
+    weight, bias = map(torch.stack, zip(*rows, strict=True))
+    return {**state, weight_key: weight, bias_key: bias, CLASS_NAMES_KEY: encode_class_names(classes)}
 
 
 @MODELS.register_module()
@@ -100,11 +117,17 @@ class PROBDETR(DeformableDETR):
             return self.decoder(img_feats, self.bbox_head, self.num_queries)
 
     def predict_from_features(
-        self, features: tuple[Tensor, ...], data_samples: list[DetDataSample]
+        self, features: tuple[Tensor, ...], data_samples: list[DetDataSample], rescale: bool = True
     ) -> list[InstanceData]:
         """The head's results for ``backbone_features``, which models on one frozen backbone can share."""
         head_inputs = self.forward_transformer(self._through_neck(features), data_samples)
-        return self.bbox_head.predict(**head_inputs, batch_data_samples=data_samples)
+        return self.bbox_head.predict(**head_inputs, batch_data_samples=data_samples, rescale=rescale)
+
+    def predict(
+        self, batch_inputs: Tensor, batch_data_samples: list[DetDataSample], rescale: bool = True
+    ) -> list[DetDataSample]:
+        found = self.predict_from_features(self.backbone_features(batch_inputs), batch_data_samples, rescale)
+        return self.add_pred_to_datasample(batch_data_samples, found)
 
     def pre_decoder(self, *args: Any, **kwargs: Any) -> tuple[dict, dict]:
         decoder_inputs, _ = super().pre_decoder(*args, **kwargs)
@@ -121,22 +144,12 @@ class PROBDETR(DeformableDETR):
     def grown_state(self, state: dict[str, Tensor]) -> dict[str, Tensor]:
         """An earlier task's weights, fitted to this model.
 
-        Classifier rows move by class name, and a new class gets an untrained row. Weights with a class
-        that this model lacks come back unchanged, and loading them fails.
+        Weights with a class that this model lacks come back unchanged, and loading them fails.
         """
         if CLASS_NAMES_KEY not in state:
             return state
         classes, earlier = self.bbox_head.classes, decode_class_names(state[CLASS_NAMES_KEY])
-        if not set(earlier) <= set(classes):
-            return state
-        weight_key, bias_key = CLASSIFIER_KEYS
-        weight, bias = state[weight_key], state[bias_key]
-        new_weight = torch.stack([_untrained_row(name, weight.shape[1]) for name in classes]).to(weight)
-        new_bias = bias.new_full((len(classes),), PRIOR_LOGIT)
-        rows = [classes.index(name) for name in earlier]
-        new_weight[rows], new_bias[rows] = weight, bias
-        names = self.bbox_head.get_extra_state()
-        return {**state, weight_key: new_weight, bias_key: new_bias, CLASS_NAMES_KEY: names}
+        return with_classes(state, classes) if set(earlier) <= set(classes) else state
 
     def misfits(self, state: dict[str, Tensor]) -> list[str]:
         """The tensors that only one of ``state`` and this model has, or else those whose shapes differ."""

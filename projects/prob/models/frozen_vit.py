@@ -1,5 +1,6 @@
 """A frozen vision transformer from timm, whose weights stay on the hub."""
 
+import math
 import re
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -37,9 +38,13 @@ class FrozenViT(nn.Module):
         architecture: The name of a ``VisionTransformer`` in timm.
         weights: ``hf://OWNER/NAME@COMMIT``. The commit is what ties a trained head to its backbone.
         out_indices: The blocks, from 0.
+        window: A larger image goes through in tiles of at most so many patches a side, so that its cost
+            grows with its area and not with the square of that.
     """
 
-    def __init__(self, architecture: str, weights: str, out_indices: Sequence[int]) -> None:
+    def __init__(
+        self, architecture: str, weights: str, out_indices: Sequence[int], window: int | None = None
+    ) -> None:
         import timm  # takes a second, which other backbones need not wait
 
         super().__init__()
@@ -50,6 +55,7 @@ class FrozenViT(nn.Module):
                 f"`weights` is {weights!r}; it must be hf://OWNER/NAME@COMMIT, with all 40 digits."
             )
         self.architecture, self.weights, self.out_indices = architecture, weights, list(out_indices)
+        self.window = window
         with torch.device("meta"):
             transformer: Any = timm.create_model(architecture, dynamic_img_size=True, num_classes=0)
         try:
@@ -62,11 +68,23 @@ class FrozenViT(nn.Module):
         vars(self)["transformer"] = accelerate(transformer).eval().requires_grad_(False)
 
     def extra_repr(self) -> str:
-        return f"{self.architecture}, {self.weights}, blocks {self.out_indices}"
+        tiles = f", tiles of {self.window}" if self.window else ""
+        return f"{self.architecture}, {self.weights}, blocks {self.out_indices}{tiles}"
 
     def _apply(self, fn: Callable, recurse: bool = True) -> "FrozenViT":
         self.transformer._apply(fn, recurse)
         return self
+
+    def _in_tiles(self, images: Tensor, patch: int) -> Sequence[Tensor]:
+        for axis in (2, 3):
+            patches = images.shape[axis] // patch
+            if self.window and patches > self.window:
+                side = math.ceil(patches / math.ceil(patches / self.window)) * patch
+                tiles = [self._in_tiles(tile, patch) for tile in images.split(side, axis)]
+                return [torch.cat(maps, axis) for maps in zip(*tiles, strict=True)]
+        return self.transformer.forward_intermediates(
+            images, self.out_indices, norm=True, stop_early=True, intermediates_only=True
+        )
 
     def forward(self, images: Tensor) -> tuple[Tensor, ...]:
         """Images whose sides are no multiples of the patch are stretched to the next ones."""
@@ -74,9 +92,7 @@ class FrozenViT(nn.Module):
         size = tuple(side + -side % patch for side in images.shape[2:])
         if size != images.shape[2:]:
             images = nn.functional.interpolate(images, size, mode="bilinear")
-        maps = self.transformer.forward_intermediates(
-            images, self.out_indices, norm=True, stop_early=True, intermediates_only=True
-        )
+        maps = self._in_tiles(images, patch)
         return tuple(
             item.to(working_dtype(images)).contiguous(memory_format=torch.channels_last) for item in maps
         )

@@ -22,12 +22,16 @@ from .objectness import ProbObjectnessHead
 PRIOR_LOGIT = -math.log(99)  # a probability of 0.01
 
 
+def encode_class_names(names: Sequence[str]) -> Tensor:
+    """In the state dict, the names reach every way of loading weights; as bytes, they suit safetensors."""
+    return torch.tensor(list(json.dumps(names).encode()), dtype=torch.uint8)
+
+
 def decode_class_names(state: Tensor) -> list[str]:
-    """The inverse of ``PROBHead.get_extra_state``."""
     return json.loads(bytes(state.tolist()))
 
 
-def _box_scale(sample: DetDataSample, original: bool) -> list[float]:
+def box_scale(sample: DetDataSample, original: bool) -> list[float]:
     """Width, height, width, height of the model's input, in its own pixels or the original image's."""
     height, width = sample.img_shape[:2]
     x_scale, y_scale = sample.get("scale_factor", (1, 1)) if original else (1, 1)
@@ -95,8 +99,7 @@ class PROBHead(BaseModule):
         last.get_parameter("bias").copy_(torch.tensor(self.initial_box))
 
     def get_extra_state(self) -> Tensor:
-        # In the state dict, the names reach every way of loading weights; as bytes, they suit safetensors.
-        return torch.tensor(list(json.dumps(self.classes).encode()), dtype=torch.uint8)
+        return encode_class_names(self.classes)
 
     def set_extra_state(self, state: Any) -> None:
         """The names come from the config; ``PROBDETR`` has already checked that the weights agree."""
@@ -141,7 +144,7 @@ class PROBHead(BaseModule):
         for image, sample in enumerate(batch_data_samples):
             scores, pairs = self.best_pairs(pair_scores[image], corners[image])
             queries, labels = pairs // len(self.classes), pairs % len(self.classes)
-            bboxes = corners[image, queries] * corners.new_tensor(_box_scale(sample, rescale))
+            bboxes = corners[image, queries] * corners.new_tensor(box_scale(sample, rescale))
             results.append(
                 InstanceData(
                     bboxes=bboxes, scores=scores, labels=labels, objectness=objectness[image, queries]
@@ -181,7 +184,7 @@ class PROBHead(BaseModule):
     def _targets(self, objects: list[InstanceData], samples: list[DetDataSample], original: bool) -> Targets:
         like = self.classifier.weight
         boxes = [
-            get_box_tensor(instances.bboxes).to(like) / like.new_tensor(_box_scale(sample, original))
+            get_box_tensor(instances.bboxes).to(like) / like.new_tensor(box_scale(sample, original))
             for instances, sample in zip(objects, samples, strict=True)
         ]
         labels = [instances.labels.to(like.device, torch.long) for instances in objects]

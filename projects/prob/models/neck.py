@@ -7,6 +7,8 @@ from mmdet.registry import MODELS
 from torch import Tensor, nn
 from torch.nn import functional
 
+_BAND = 512  # cells
+
 
 def local_affinity(features: Tensor, window: int) -> Tensor:
     """Each cell's cosine with those in the ``window`` x ``window`` square around it, and 0 past the edge.
@@ -18,7 +20,17 @@ def local_affinity(features: Tensor, window: int) -> Tensor:
     padded = functional.pad(cells, [window // 2] * 4, value=-1)
     neighbours = padded.unfold(0, window, 1).unfold(1, window, 1).reshape(rows * columns, -1)
     unit = functional.normalize(features.flatten(2).mT, dim=-1)
-    cosines = torch.stack([(image @ image.T).gather(1, neighbours.clamp(min=0)) for image in unit])
+    reach = window // 2 * (columns + 1)
+
+    def in_band(image: Tensor, start: int) -> Tensor:
+        """A band of cells meets only those near it, so the cost grows with the map, not with its square."""
+        band, first = slice(start, start + _BAND), max(start - reach, 0)
+        return (image[band] @ image[first : band.stop + reach].T).gather(
+            1, (neighbours[band] - first).clamp(min=0)
+        )
+
+    starts = range(0, rows * columns, _BAND)
+    cosines = torch.stack([torch.cat([in_band(image, start) for start in starts]) for image in unit])
     return cosines.masked_fill(neighbours < 0, 0).unflatten(1, (rows, columns))
 
 

@@ -11,13 +11,26 @@ from torch.nn import functional
 from .losses import Matches, SetCriterion, Targets, require_finite
 
 
+def _may_be_unlabelled(boxes: Tensor, targets: Targets, crowds: Targets, unknown: int) -> Tensor:
+    """(layers, batch, queries, K + 1): a box lies in a crowd region of a class, and on no known object."""
+
+    def overlaps(others: Targets, mode: str) -> Tensor:
+        corners = bbox_cxcywh_to_xyxy(others.boxes).expand(len(boxes), -1, -1, -1)
+        return bbox_overlaps(bbox_cxcywh_to_xyxy(boxes), corners, mode, eps=1e-12) > 0.5
+
+    in_crowd = overlaps(crowds, "iof").float() @ functional.one_hot(crowds.labels, unknown + 1).float()
+    is_sure = (targets.labels < unknown) & (targets.confidences == 1)
+    return (in_crowd > 0) & ~(overlaps(targets, "iou") & is_sure[:, None]).any(-1, keepdim=True)
+
+
 @dataclass(frozen=True)
 class OneToManyCriterion(SetCriterion):
     """A class's target is the box's IoU times the label's confidence, under the quality focal loss
     (Li et al., 2020). The unknown column learns from objects labelled unknown, not from unmatched queries.
 
     ``unknown_weight`` weighs that column and the boxes of those objects. As in the paper, only known
-    objects are pulled towards the Gaussian's centre.
+    objects are pulled towards the Gaussian's centre. A crowd region may hold its class unlabelled, and so
+    gives that class no negatives.
     """
 
     unknown_weight: float = 1.0
@@ -56,6 +69,7 @@ class OneToManyCriterion(SetCriterion):
         references: Tensor,
         targets: Targets,
         distances: Tensor | None = None,
+        crowds: Targets | None = None,
     ) -> dict[str, Tensor]:
         """Each weighted loss by layer, per match of a known object. Shapes are as in ``QueryOutputs``."""
         matches, iou = self.assign(logits, boxes, references, targets)
@@ -66,6 +80,8 @@ class OneToManyCriterion(SetCriterion):
         wanted = torch.zeros_like(logits)
         wanted[layer, image, query, labels] = iou * confidence
         entropy = functional.binary_cross_entropy_with_logits(logits, wanted, reduction="none")
+        if crowds:
+            entropy = entropy * ((wanted > 0) | ~_may_be_unlabelled(boxes.detach(), targets, crowds, unknown))
         focal = (entropy * (logits.sigmoid() - wanted).abs() ** self.focal_gamma).sum((1, 2))
 
         weights, is_known = confidence * iou.sqrt(), labels < unknown

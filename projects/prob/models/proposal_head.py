@@ -10,6 +10,7 @@ from torch import Tensor
 from torchvision.ops import batched_nms
 
 from .head import PROBHead, by_layer_name
+from .losses import Targets
 from .one_to_many import OneToManyCriterion
 
 _MAX_LOG_STEP = 4  # a side changes at most about 50-fold in one step
@@ -32,7 +33,8 @@ class ProposalHead(PROBHead):
 
     Args:
         test_cfg: Besides ``max_per_img``: ``nms_iou``, above which the weaker box of a class is dropped;
-            ``unknown_scale``, a factor on unknown scores that sets their share of the results; and
+            ``unknown_scale``, a factor on unknown scores that sets their share of the results;
+            ``likeness_power``, from 0 to 1, how much they go by likeness to the known classes; and
             ``weigh_unknown``, which is false to score as the paper does.
         config: The other arguments of ``PROBHead``; ``loss`` has the fields of ``OneToManyCriterion``.
     """
@@ -47,6 +49,8 @@ class ProposalHead(PROBHead):
         self.nms_iou = test_cfg.get("nms_iou", 0.5)
         self.unknown_scale = test_cfg.get("unknown_scale", 1.0)
         self.weigh_unknown = test_cfg.get("weigh_unknown", True)
+        self.likeness_power = test_cfg.get("likeness_power", 2 / 3)
+        self.silent_labels: list[int] = []  # those that another head answers for
 
     def regress(self, queries: Tensor, references: Tensor) -> Tensor:
         """Steps count in the reference box's own size, so that small and large objects are alike."""
@@ -69,11 +73,18 @@ class ProposalHead(PROBHead):
         """As in ``PROBHead``, with the proposals' losses as ``dense.name``."""
         logits, boxes, distances = self(hidden_states, references)
         targets = self.training_targets(batch_data_samples)
+        crowds = self._crowds(batch_data_samples)
         cell_logits, cell_boxes, anchors = (item[None] for item in earlier_stages["proposals"])
         with torch.autocast(hidden_states.device.type, enabled=False):
-            decoded = self.criterion.losses(logits, boxes, torch.stack(list(references)), targets, distances)
-            dense = self.criterion.losses(cell_logits, cell_boxes, anchors, targets)
+            decoded = self.criterion.losses(
+                logits, boxes, torch.stack(list(references)), targets, distances, crowds
+            )
+            dense = self.criterion.losses(cell_logits, cell_boxes, anchors, targets, crowds=crowds)
         return {**by_layer_name(decoded), **{f"dense.{name}": value[0] for name, value in dense.items()}}
+
+    def _crowds(self, samples: list[DetDataSample]) -> Targets | None:
+        regions = [sample.get("ignored_instances") for sample in samples]
+        return self._targets(regions, samples, original=False) if any(regions) else None
 
     def rescored(self, scores: Tensor) -> Tensor:
         """Class scores (..., K + 1), with the unknown one weighed by the others.
@@ -84,13 +95,15 @@ class ProposalHead(PROBHead):
         known, unknown = scores[..., :-1], scores[..., -1:]
         if self.weigh_unknown:
             likeness, best = known.sum(-1, keepdim=True), known.amax(-1, keepdim=True)
-            unknown = unknown ** (1 / 3) * likeness ** (2 / 3) * (1 - best) ** 2
+            unknown = unknown ** (1 - self.likeness_power) * likeness**self.likeness_power * (1 - best) ** 2
         return torch.cat([known, unknown], dim=-1)
 
     def best_pairs(self, scores: Tensor, corners: Tensor) -> tuple[Tensor, Tensor]:
         scores = self.rescored(scores)
         scores[:, -1] = (self.unknown_scale * scores[:, -1]).clamp(max=1)
-        best, pairs = scores.flatten().topk(min(_CANDIDATES_PER_RESULT * self.max_per_img, scores.numel()))
-        columns = scores.shape[1]
+        scores[:, self.silent_labels] = -1
+        queries, columns = scores.shape
+        pairs_left = queries * (columns - len(self.silent_labels))
+        best, pairs = scores.flatten().topk(min(_CANDIDATES_PER_RESULT * self.max_per_img, pairs_left))
         kept = batched_nms(corners[pairs // columns], best, pairs % columns, self.nms_iou)[: self.max_per_img]
         return best[kept], pairs[kept]

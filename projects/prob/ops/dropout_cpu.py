@@ -8,7 +8,9 @@ from .threads import launch
 
 
 @numba.njit(cache=True)
-def _zero_part(part: np.intp, parts: int, elements: np.ndarray, threshold: np.uint64, seed: np.uint64) -> None:
+def _zero_part(
+    part: np.intp, parts: int, elements: np.ndarray, threshold: np.uint64, seed: np.uint64
+) -> None:
     start = len(elements) * part // parts
     share = elements[start : len(elements) * (part + 1) // parts]
     for index in range(len(share)):

@@ -12,8 +12,9 @@ from ..datasets.scenes import OUTLINES, write_scenes
 from ..evaluation.scoring import evaluate
 from ..evaluation.table import format_table
 from ..files import write_json
+from .detector import Detector
 from .pictures import draw_grid
-from .predict import predict_dataset
+from .predict import predict_records
 from .recipe import load_recipe
 from .run import run_recipe
 
@@ -30,12 +31,14 @@ def run_demo(out: Path, seed: int = 0, options: Mapping[str, Any] | None = None)
     reports = {stage: next(iter(by_protocol.values())) for stage, by_protocol in results["stages"].items()}
 
     images = read_annotations(scenes, "test").images
-    final_meta, final = predict_dataset(out, scenes, "test")
-    draw_grid(after, images[:8], final, final_meta)
-    first_meta, first = predict_dataset(out / "t1-base", scenes, "test")
-    draw_grid(before, images[:8], first, first_meta)
+    first_model = Detector(out / "t1-base", batch_size=16)
+    draw_grid(before, images[:8], first_model)
+    draw_grid(after, images[:8], Detector(out))
 
-    classes = TaskClasses.from_meta(first_meta)
+    classes, first = (
+        TaskClasses.from_meta(first_model.model.dataset_meta),
+        predict_records(first_model, images),
+    )
     unknown, scores = first.labels == classes.unknown_label, first.scores.copy()
     scores[unknown] = np.random.default_rng(seed).permutation(scores[unknown])
     control = evaluate(images, first._replace(scores=scores), classes)

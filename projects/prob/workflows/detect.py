@@ -1,110 +1,114 @@
-"""Run a model on photos."""
+"""Run a model on photos and videos, and write what it found."""
 
-from collections import Counter
-from collections.abc import Mapping, Sequence
+import json
+import os
+from collections import Counter, deque
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
-import cv2
 import numpy as np
-import torch
-from mmengine.dataset import Compose, pseudo_collate
-from PIL import Image
+from mmengine.structures import InstanceData
 
-from ..datasets.records import upright_size
-from ..errors import InputError
-from ..evaluation.matching import Detections
-from ..files import write_json
-from ..zoo.loading import load_model
-from .detect_folder import DETECTIONS_FILE, PICTURES, WRITTEN_BY
+from ..datasets.coco_writing import coco_box, coco_header, coco_image
+from ..files import write_atomically, write_json, writing_atomically
+from . import label_studio
+from .detect_files import (
+    DETECTIONS_FILE,
+    FRAMES,
+    LABELLING_FILE,
+    PAGE_FILE,
+    PICTURES,
+    TASKS_FILE,
+    WRITTEN_BY,
+    Sources,
+)
+from .detector import Detector
+from .frames import Frame, count_frames, read_frames
 from .pictures import save_picture, with_boxes
-from .predict import best_device, tracked
-from .selection import has_contrast, worth_showing
+from .predict import tracked
+from .review import Review
 
 _PICTURE_SIDE = 1600
 
 
-def _read_photo(path: Path) -> np.ndarray:
-    """Upright BGR, decoded as training decodes it."""
-    upright_size(path)  # from the header alone, this refuses an image too large to decode
-    pixels = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_COLOR)
-    if pixels is None:
-        raise InputError(f"{path} is damaged or cut short")
-    return pixels
+class _JsonList:
+    """Written an item at a time, so that memory does not grow with the photos."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        self.file, self.length = file, 0
+
+    def append(self, item: Any) -> None:
+        self.file.write(f"{',' if self.length else ''}\n{json.dumps(item)}".encode())
+        self.length += 1
 
 
-def _coco_file(names: Sequence[str], images: list[dict], annotations: list[dict]) -> dict[str, Any]:
-    return {
-        "info": {"description": WRITTEN_BY},
-        "licenses": [],
-        "categories": [{"id": index, "name": name} for index, name in enumerate(names, start=1)],
-        "images": images,
-        "annotations": [{"id": index, **item} for index, item in enumerate(annotations, start=1)],
-    }
+@contextmanager
+def _json_list(file: BinaryIO) -> Iterator[_JsonList]:
+    file.write(b"[")
+    yield _JsonList(file)
+    file.write(b"\n]")
 
 
-def _annotations(image_id: int, found: Detections, objectness: np.ndarray) -> list[dict]:
-    columns = (found.labels.tolist(), found.boxes.tolist(), found.scores.tolist(), objectness.tolist())
-    return [
-        {
-            "image_id": image_id,
-            "category_id": label + 1,
-            "bbox": [x1, y1, x2 - x1, y2 - y1],
-            "area": (x2 - x1) * (y2 - y1),
-            "iscrowd": 0,
-            "segmentation": [],
-            "score": score,
-            "objectness": likelihood,
-        }
-        for label, (x1, y1, x2, y2), score, likelihood in zip(*columns, strict=True)
-    ]
+def _add_boxes(boxes: _JsonList, image_id: int, found: InstanceData) -> None:
+    columns = (found.labels, found.bboxes, found.scores, found.objectness)
+    for label, box, score, objectness in zip(*(column.tolist() for column in columns), strict=True):
+        boxes.append(
+            {**coco_box(boxes.length + 1, image_id, label, box), "score": score, "objectness": objectness}
+        )
 
 
-@torch.no_grad()
-def detect_photos(
-    model_name: str | Path, photos: Mapping[Path, Path], out: Path, raw: bool = False
+def detect_files(
+    detector: Detector,
+    sources: Sources,
+    out: Path,
+    raw: bool = False,
+    per_second: float = 2,
+    for_label_studio: bool = False,
 ) -> tuple[Counter[str], list[str]]:
-    """Write the COCO file and a picture of each photo, by its name in ``photos``.
-
-    Returns the number of boxes by class, and a message for each photo that could not be read.
-    """
-    model = load_model(model_name, best_device())
-    names = model.dataset_meta["classes"]
-    steps = model.cfg.test_dataloader.dataset.pipeline
-    pipeline = Compose([step for step in steps if not step["type"].rpartition(".")[2].startswith("Load")])
+    """Returns the number of boxes by class, and a message for each file that could not be read."""
+    header = coco_header(detector.classes, {"description": WRITTEN_BY})
     if not (out / DETECTIONS_FILE).exists():
         # Marks the folder as ours, so that a killed run's pictures do not block the next.
-        write_json(out / DETECTIONS_FILE, _coco_file(names, [], []))
+        write_json(out / DETECTIONS_FILE, {**header, "images": [], "annotations": []})
+    counts, failures, images = Counter[str](), list[str](), list[dict]()
+    review, total = Review(detector.classes), count_frames(sources.files, per_second)
+    document_root = label_studio.document_root(sources, out)
+    waiting = deque[Frame]()  # those that the detector has taken, for its batch
 
-    images: list[dict] = []
-    annotations, failures = [], []
-    for name in tracked(list(photos)):
-        try:
-            pixels = _read_photo(photos[name])
-        except InputError as error:
-            failures.append(str(error))
-            continue
-        height, width = shape = pixels.shape[:2]
-        images.append({"id": len(images) + 1, "file_name": name.as_posix(), "width": width, "height": height})
-        loaded = {
-            "img": pixels,
-            "img_shape": shape,
-            "ori_shape": shape,
-            "img_id": len(images),
-            "img_path": None,
-        }
-        result = model.test_step(pseudo_collate([pipeline(loaded)]))[0].pred_instances.numpy()
-        found = Detections.join([(result.labels, result.bboxes, result.scores)])
-        inside = found._replace(boxes=found.boxes.clip(0, [width, height] * 2))
-        rows = worth_showing(inside, len(names) - 1, model.test_cfg)
-        rows = rows[has_contrast(pixels, inside.boxes[rows])]
-        shown = inside.take(rows)
-        kept = (found, result.objectness) if raw else (shown, result.objectness[rows])
-        annotations += _annotations(len(images), *kept)
+    def pixels() -> Iterator[np.ndarray]:
+        for frame in read_frames(sources.files, per_second, out / FRAMES, failures):
+            waiting.append(frame)
+            yield frame.pixels
 
-        shrink = min(_PICTURE_SIDE / max(shape), 1)
-        size = (max(round(width * shrink), 1), max(round(height * shrink), 1))
-        photo = Image.fromarray(cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB))
-        save_picture(out / PICTURES / name, with_boxes(photo, size, shown, model.dataset_meta))
-    write_json(out / DETECTIONS_FILE, _coco_file(names, images, annotations))
-    return Counter(names[item["category_id"] - 1] for item in annotations), failures
+    with writing_atomically(out / DETECTIONS_FILE) as coco_file:
+        coco_file.write(f'{json.dumps(header).removesuffix("}")}, "annotations": '.encode())
+        with ExitStack() as lists:
+            boxes = lists.enter_context(_json_list(coco_file))
+            if for_label_studio:
+                tasks = lists.enter_context(
+                    _json_list(lists.enter_context(writing_atomically(out / TASKS_FILE)))
+                )
+                write_atomically(out / LABELLING_FILE, label_studio.labelling_config(detector.classes))
+            for sighting in tracked(detector.look(pixels()), "Detecting", total):
+                frame = waiting.popleft()
+                height, width = frame.pixels.shape[:2]
+                image = coco_image(len(images) + 1, frame.name.as_posix(), width, height) | frame.timing
+                images.append({**image, "path": Path(os.path.relpath(frame.path, out)).as_posix()})
+                found = sighting.raw if raw else sighting.shown
+                _add_boxes(boxes, len(images), found)
+                counts.update(detector.classes[label] for label in found.labels)
+                if for_label_studio:
+                    served = Path(os.path.relpath(frame.path, document_root))
+                    tasks.append(label_studio.task(served, width, height, sighting.shown, detector.classes))
+
+                shrink = min(_PICTURE_SIDE / max(height, width), 1)
+                size = (max(round(width * shrink), 1), max(round(height * shrink), 1))
+                save_picture(
+                    out / PICTURES / frame.name, with_boxes(sighting, size, detector.model.dataset_meta)
+                )
+                review.add(image, frame.path, sighting)
+        coco_file.write(f', "images": {json.dumps(images, indent=1)}}}\n'.encode())
+    review.save(out / PAGE_FILE)
+    return counts, failures

@@ -1,28 +1,33 @@
 """Pictures of detections."""
 
+import base64
 import io
 from collections.abc import Sequence
 from pathlib import Path
 
+import cv2
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
+from ..datasets.pixels import encoded
 from ..datasets.records import ImageRecord
-from ..evaluation.matching import Detections
 from ..files import write_atomically
-from .selection import worth_showing
+from .detector import Detector, Sighting
+from .predict import as_detections, look_at_records
 
 _TILE = 288
 _COLUMNS = 4
 _GAP = 6
 
 
-def with_boxes(
-    image: Image.Image, size: tuple[int, int], shown: Detections, dataset_meta: dict
-) -> Image.Image:
-    """A copy of ``image`` at ``size``, with named boxes. The first box is on top."""
+def with_boxes(sighting: Sighting, size: tuple[int, int], dataset_meta: dict) -> Image.Image:
+    """The image at ``size``, with named boxes. The first box is on top."""
     names, palette = dataset_meta["classes"], dataset_meta["palette"]
-    picture = image.convert("RGB").resize(size)
+    image, shown = (
+        Image.fromarray(cv2.cvtColor(sighting.pixels, cv2.COLOR_BGR2RGB)),
+        as_detections([sighting.shown]),
+    )
+    picture = image.resize(size, reducing_gap=1.5)
     draw, stroke = ImageDraw.Draw(picture), max(round(max(size) / 400), 2)
     font_size = 7 * stroke + 1
     font = ImageFont.load_default(font_size)
@@ -41,15 +46,27 @@ def save_picture(path: Path, picture: Image.Image) -> None:
     write_atomically(path, content.getvalue())
 
 
-def draw_grid(path: Path, images: Sequence[ImageRecord], detections: Detections, dataset_meta: dict) -> None:
-    """Save the first images of a dataset side by side, with their confident detections."""
+def draw_grid(path: Path, images: Sequence[ImageRecord], detector: Detector) -> None:
+    """Save the images side by side, with their confident detections."""
     step = _TILE + _GAP
     rows = -(-len(images) // _COLUMNS)
     grid = Image.new("RGB", (_COLUMNS * step - _GAP, rows * step - _GAP), "white")
-    for index, record in enumerate(images):
-        found = detections.take(detections.images == index)
-        shown = found.take(worth_showing(found, len(dataset_meta["classes"]) - 1))
-        with Image.open(record.path) as image:
-            tile = with_boxes(image, (_TILE, _TILE), shown, dataset_meta)
+    for index, sighting in enumerate(look_at_records(detector, images)):
+        tile = with_boxes(sighting, (_TILE, _TILE), detector.model.dataset_meta)
         grid.paste(tile, (index % _COLUMNS * step, index // _COLUMNS * step))
     save_picture(path, grid)
+
+
+def thumbnail(pixels: np.ndarray, box: Sequence[float], side: int, margin: float) -> str:
+    """A JPEG data URL of the box, outlined, with ``margin`` times its longer side around it."""
+    x1, y1, x2, y2 = box
+    reach = max(margin * max(x2 - x1, y2 - y1), 2)
+    height, width = pixels.shape[:2]
+    left, top = int(np.clip(x1 - reach, 0, width - 1)), int(np.clip(y1 - reach, 0, height - 1))
+    crop = pixels[top : max(int(y2 + reach), top + 1), left : max(int(x2 + reach), left + 1)]
+    scale = side / max(crop.shape[:2])
+    size = [max(round(length * scale), 1) for length in crop.shape[1::-1]]
+    crop = cv2.resize(crop, size, interpolation=cv2.INTER_AREA if scale < 1 else cv2.INTER_CUBIC)
+    corners = [(round((x - left) * scale), round((y - top) * scale)) for x, y in ((x1, y1), (x2, y2))]
+    cv2.rectangle(crop, corners[0], corners[1], (0, 220, 255), max(side // 100, 1))
+    return f"data:image/jpeg;base64,{base64.b64encode(encoded(crop, quality=75)).decode()}"

@@ -1,39 +1,41 @@
-"""Run a stored model over a dataset."""
+"""Run a model over a dataset."""
 
-from collections.abc import Iterable, Sequence
-from pathlib import Path
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TypeVar
 
-import torch
-from mmdet.registry import DATASETS
-from mmengine.dataset import pseudo_collate
+import numpy as np
+from mmengine.structures import InstanceData
 from rich.console import Console
 from rich.progress import track
 
+from ..datasets.pixels import read_pixels
+from ..datasets.records import ImageRecord
 from ..evaluation.matching import Detections
-from ..zoo.loading import load_model
+from .detector import Detector, Sighting
 
 Item = TypeVar("Item")
 
 
-def best_device() -> str:
-    return "cuda" if torch.cuda.is_available() else "cpu"
-
-
-def tracked(items: Sequence[Item]) -> Iterable[Item]:
+def tracked(items: Iterable[Item], task: str, total: int | None = None) -> Iterable[Item]:
     console = Console(stderr=True)
-    return track(items, "Detecting", console=console, disable=not console.is_terminal)
+    return track(items, task, total, console=console, transient=True, disable=not console.is_terminal)
 
 
-@torch.no_grad()
-def predict_dataset(model_path: Path, data: Path, split: str | None) -> tuple[dict, Detections]:
-    """The model's ``dataset_meta``, and its top 100 for every image in the order of ``read_annotations``."""
-    model = load_model(model_path, best_device())
-    dataset = DATASETS.build({**model.cfg.test_dataloader.dataset, "data_root": str(data), "split": split})
-    found = [
-        model.test_step(pseudo_collate([dataset[index]]))[0].pred_instances.numpy()
-        for index in tracked(range(len(dataset)))
-    ]
-    return model.dataset_meta, Detections.join(
-        [(image.labels, image.bboxes, image.scores) for image in found]
+def as_detections(by_image: Iterable[InstanceData]) -> Detections:
+    return Detections.join(
+        [(item.labels.numpy(), item.bboxes.numpy(), item.scores.numpy()) for item in by_image]
     )
+
+
+def look_at_records(detector: Detector, images: Sequence[ImageRecord]) -> Iterator[Sighting]:
+    def load(image: ImageRecord) -> np.ndarray:
+        pixels = read_pixels(image.path)
+        image.check_size(pixels.shape[1], pixels.shape[0])
+        return pixels
+
+    return detector.look(map(load, tracked(images, "Detecting")))
+
+
+def predict_records(detector: Detector, images: Sequence[ImageRecord]) -> Detections:
+    """The top 100 of every image."""
+    return as_detections(sighting.raw for sighting in look_at_records(detector, images))

@@ -1,11 +1,13 @@
 """Progress and time left across all stages of a run."""
 
+import sys
 import time
 from datetime import timedelta
 from typing import Any
 
 from mmengine.hooks import Hook
 from mmengine.runner import Runner
+from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 
 from ..engine.stage_hook import detector_of
@@ -18,18 +20,28 @@ class RunProgress(Hook):
 
     Args:
         planned: For each stage still to train, the expected number of images over all its epochs.
+        brief: Whether to leave out the stage's name and the cache's folder.
     """
 
-    def __init__(self, planned: dict[str, int]) -> None:
+    def __init__(self, planned: dict[str, int], brief: bool = False) -> None:
+        self.brief = brief
         self.remaining = dict(planned)
         self.stage = ""
         self.bar = Progress(
-            BarColumn(20), TaskProgressColumn(), TextColumn("{task.description}"), transient=True
+            BarColumn(20),
+            TaskProgressColumn(),
+            TextColumn("{task.description}"),
+            console=Console(file=sys.stdout),
+            transient=True,
         )
         self.bar.disable = not self.bar.console.is_terminal
         self._row = self.bar.add_task("starting", total=None)
         self._images, self._seconds = 0, 0.0
         self._last_step = self._last_line = time.monotonic()
+
+    @property
+    def _name(self) -> str:
+        return "training" if self.brief else self.stage
 
     def say(self, line: str) -> None:
         self.bar.console.out(line, highlight=False)
@@ -38,9 +50,9 @@ class RunProgress(Hook):
         images = len(runner.train_dataloader.dataset)
         self.remaining[self.stage] = images * (runner.max_epochs - runner.epoch)
         resumed = f", resuming after epoch {runner.epoch}" if runner.epoch else ""
-        if cache := detector_of(runner).feature_cache:
-            self.say(f"{self.stage}: the backbone's features are kept in {cache.folder}")
-        self.say(f"{self.stage}: {runner.max_epochs} epochs of {images} images{resumed}")
+        if not self.brief and (cache := detector_of(runner).feature_cache):
+            self.say(f"{self._name}: the backbone's features are kept in {cache.folder}")
+        self.say(f"{self._name}: {runner.max_epochs} epochs of {images} images{resumed}")
         self._last_step = time.monotonic()
 
     def after_train_iter(
@@ -55,18 +67,18 @@ class RunProgress(Hook):
         left = timedelta(seconds=round(to_do * self._seconds / self._images))
         loss = runner.message_hub.get_scalar("train/loss").mean(20)
         status = (
-            f"{self.stage}: epoch {runner.epoch + 1}/{runner.max_epochs}, loss {loss:.2f}, {left} left in all"
+            f"{self._name}: epoch {runner.epoch + 1}/{runner.max_epochs}, loss {loss:.2f}, {left} left in all"
         )
         self.bar.update(self._row, completed=self._images, total=self._images + to_do)
         self._show(status)
 
     def after_scoring_iter(self, runner: Runner, done: int, total: int) -> None:
-        self._show(f"{self.stage}: looking at training image {done} of {total}")
+        self._show(f"{self._name}: looking at training image {done} of {total}")
 
     def after_test_iter(
         self, runner: Runner, batch_idx: int, data_batch: Any = None, outputs: Any = None
     ) -> None:
-        self._show(f"{self.stage}: testing, batch {batch_idx + 1} of {len(runner.test_dataloader)}")
+        self._show(f"{self._name}: testing, batch {batch_idx + 1} of {len(runner.test_dataloader)}")
 
     def _show(self, status: str) -> None:
         self.bar.update(self._row, description=status)
@@ -76,4 +88,4 @@ class RunProgress(Hook):
 
     def after_train_epoch(self, runner: Runner) -> None:
         if runner.epoch + 1 == runner.max_epochs:
-            self.bar.update(self._row, description=f"{self.stage}: saving and scoring")
+            self.bar.update(self._row, description=f"{self._name}: saving and scoring")

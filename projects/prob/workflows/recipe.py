@@ -94,7 +94,12 @@ def plan_stages(recipe: dict, work_dir: Path) -> list[Stage]:
         if task > 1:
             config["model"]["backbone"].pop("init_cfg", None)  # the last stage's weights replace these
         _set_schedule(config, schedule)
-        train_view = {"view": "replay", "memory": memory} if kind == "replay" else {"view": "learn"}
+        whole = unwrapped(config["train_dataloader"]["dataset"]).get("view") == "whole"
+        train_view = (
+            {"view": "replay", "memory": memory}
+            if kind == "replay"
+            else {"view": "whole" if whole else "learn"}
+        )
         _set_data(config, recipe, tasks, train_view)
 
         hooks = [{"type": "TaskStageHook", "initial_weights": weights}]

@@ -5,9 +5,10 @@ import io
 import logging
 import re
 import sys
+import uuid
 from collections import defaultdict
 from collections.abc import Sequence
-from contextlib import redirect_stdout
+from contextlib import nullcontext, redirect_stdout
 from pathlib import Path
 from typing import Any
 
@@ -40,9 +41,16 @@ _ROUTINE_WARNING = re.compile(
 
 @reading_once()
 def run_recipe(
-    recipe: dict, work_dir: Path, configs_only: bool = False, extra_outputs: Sequence[Path] = ()
+    recipe: dict,
+    work_dir: Path,
+    configs_only: bool = False,
+    extra_outputs: Sequence[Path] = (),
+    brief: bool = False,
 ) -> dict[str, Any]:
-    """Train and test every stage that ``work_dir`` does not have yet. Returns what ``results.json`` holds."""
+    """Train and test every stage that ``work_dir`` does not have yet. Returns what ``results.json`` holds.
+
+    ``brief`` is for a recipe that the user did not write: it names no stage, and leaves warnings to the log.
+    """
     stages = plan_stages(recipe, work_dir)
     datasets = (stages[0].dataset(key) for key in ("train_dataloader", "test_dataloader"))
     train, test = (read_annotations(dataset["data_root"], dataset.get("split")) for dataset in datasets)
@@ -55,7 +63,9 @@ def run_recipe(
             write_atomically(stage.config_file, config_to_python(stage.config).encode())
         if configs_only:
             return {"configs": [str(stage.config_file) for stage in stages]}
-        progress = RunProgress({stage.name: planned[stage.name] for stage in stages if not _trained(stage)})
+        progress = RunProgress(
+            {stage.name: planned[stage.name] for stage in stages if not _trained(stage)}, brief
+        )
         with progress.bar:
             reports = {stage.name: _run_stage(stage, progress) for stage in stages}
         write_atomically(work_dir / MODEL_FILE, (stages[-1].folder / MODEL_FILE).read_bytes())
@@ -78,12 +88,13 @@ def _check_data(stages: list[Stage], train: Annotations, test: Annotations) -> d
     used = {image.path: image for image in test.images}
     planned, remembered = {}, 0
     for stage in stages:
+        view = stage.dataset("train_dataloader")["view"]
         test.check(stage.classes.known)
-        if stage.dataset("train_dataloader")["view"] == "replay":
+        if view == "replay":
             count = remembered
         else:
             train.check(stage.classes.current)
-            images = learn_view(train, stage.classes)
+            images = train.images if view == "whole" else learn_view(train, stage.classes)
             used.update({image.path: image for image in images})
             count = len(images)
         if policy := stage.memory_policy:
@@ -123,7 +134,8 @@ def _run_stage(stage: Stage, progress: RunProgress) -> dict[str, dict]:
         checkpoints = _checkpoints(stage)
         resuming = {"resume": True, "load_from": str(checkpoints[-1])} if checkpoints else {}
         runner = _quiet_runner(stage, progress, **resuming)
-        runner.train()
+        with redirect_stdout(io.StringIO()) if progress.brief else nullcontext():
+            runner.train()
     elif (stored := _stored_reports(stage)) is not None:
         progress.say(f"{stage.name}: already done")
         return stored
@@ -140,6 +152,8 @@ def _quiet_runner(stage: Stage, progress: RunProgress, **options: Any) -> Runner
     """A runner whose log file gets everything, and the console only warnings and progress."""
     config = Config.fromfile(stage.config_file)
     config.update(options)
+    if config.get("visualizer"):  # MMEngine reuses one of the same name, with the folder of its first run
+        config.visualizer.name = uuid.uuid4().hex
     try:
         with redirect_stdout(io.StringIO()) as opening_lines:
             runner = Runner.from_cfg(config)
@@ -149,7 +163,7 @@ def _quiet_runner(stage: Stage, progress: RunProgress, **options: Any) -> Runner
         ) from error
     for handler in runner.logger.handlers:
         if isinstance(handler, logging.StreamHandler) and handler.stream is opening_lines:
-            handler.setLevel(logging.WARNING)
+            handler.setLevel(logging.ERROR if progress.brief else logging.WARNING)
             handler.setStream(sys.stderr)
             handler.addFilter(lambda record: not _ROUTINE_WARNING.search(record.getMessage()))
     progress.stage = stage.name

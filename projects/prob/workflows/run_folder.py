@@ -16,6 +16,7 @@ from ..files import check_format_version, read_json, write_json
 
 FORMAT_VERSION = 1
 RUN_FILE = "run.json"
+TRAINING = "training"  # where `prob train` and `prob teach` keep their run until it is done
 # These may change between one start and the next: they are no part of the protocol.
 _INCIDENTAL = {
     "data_root",
@@ -78,7 +79,8 @@ def _check_same_run(folder: Path, settings: dict[str, Any], outputs: Iterable[Pa
     before, settings = _whatever_the_kernel(stored["settings"]), _whatever_the_kernel(settings)
     changed = sorted(key for key in {*before, *settings} if before.get(key) != settings.get(key))
     # A run that failed before its first checkpoint has nothing to protect, and its settings may be the cause.
-    if changed and any(path.suffix in (".pth", ".safetensors") for path in folder.glob("t*-*/*")):
+    files = (path for pattern in ("*", "t*-*/*", f"{TRAINING}/*/t*-*/*") for path in folder.glob(pattern))
+    if changed and any(path.suffix in (".pth", ".safetensors") for path in files):
         raise InputError(
             f"{folder} holds a run with other {', '.join(changed[:5])}. "
             "Resume it as it was started, or use another folder."

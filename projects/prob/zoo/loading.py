@@ -2,12 +2,7 @@
 
 from pathlib import Path
 
-from mmdet.registry import MODELS
-from mmengine import Config, init_default_scope
-
-from ..engine.checkpoints import load_from_path
-from ..engine.plain_config import config_from_python
-from ..errors import InputError
+from ..engine.checkpoints import build_stored
 from ..registry import PROBDETR
 from .shipped import DEFAULT_MODEL, model_path
 
@@ -17,15 +12,4 @@ def load_model(model: str | Path = DEFAULT_MODEL, device: str = "cpu") -> PROBDE
 
     It can be trained further, and ``mmdet.apis.inference_detector`` takes it. No code in the file is run.
     """
-    checkpoint = load_from_path(model_path(model))
-    if "cfg" not in checkpoint.get("meta", {}):
-        raise InputError(
-            f"{model} holds no config that we can read. If it is from the authors' release, run "
-            "`prob zoo convert` on it first."
-        )
-    config = Config(config_from_python(checkpoint["meta"]["cfg"]))
-    init_default_scope(config.default_scope)
-    detector = MODELS.build(config.model)
-    detector.load_state_dict(checkpoint["state_dict"])
-    detector.cfg, detector.dataset_meta = config, checkpoint["meta"]["dataset_meta"]
-    return detector.to(device).eval()
+    return build_stored(model_path(model)).to(device)

@@ -1,0 +1,105 @@
+"""Choose the images to train on, and those to hold out."""
+
+import zlib
+from collections import Counter
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from ..classes import UNKNOWN
+from ..errors import InputError
+from .reading import VALIDATION_SPLITS, read_annotations, split_names
+from .records import Annotations, ImageRecord
+
+_HELD_OUT_SHARE = 0.15
+_MOST_HELD_OUT = 500
+
+
+def read_for_training(data: Path) -> tuple[Annotations, list[ImageRecord]]:
+    """The training split, and the images of any validation split. A test split is never read."""
+    names = split_names(data)
+    train = next(
+        (name for name in ("train", "trainval", *names) if name in names and _is_for_training(name, names)),
+        None,
+    )
+    if train is None:
+        raise InputError(f"{data} has the splits {names}, and none is called train. Rename one.")
+    training = read_annotations(data, train)
+    validation = next((name for name in names if name.rstrip("0123456789") in VALIDATION_SPLITS), train)
+    seen = {image.path for image in training.images}
+    held_out = [image for image in read_annotations(data, validation).images if image.path not in seen]
+    return training, shuffled(held_out)[:_MOST_HELD_OUT]
+
+
+def _is_for_training(name: str, names: Sequence[str]) -> bool:
+    return len(names) == 1 or name.lower().rstrip("0123456789") in ("train", "trainval", "training")
+
+
+def class_names(images: Iterable[ImageRecord]) -> list[str]:
+    """Of the classes that have a box, in alphabetical order: an export's ids and order have no effect."""
+    return sorted({item.name for image in images for item in image.objects if not item.crowd} - {UNKNOWN})
+
+
+def refuse_two_spellings(names: Iterable[str], source: Path) -> None:
+    distinct = sorted({*names, UNKNOWN})
+    counts = Counter(name.casefold() for name in distinct)
+    if twins := [name for name in distinct if counts[name.casefold()] > 1]:
+        raise InputError(
+            f"{source} gives {twins}, which differ only in case; use one spelling. Found {distinct}."
+        )
+
+
+def shuffled(images: Iterable[ImageRecord]) -> list[ImageRecord]:
+    """By a hash of the file's name, so in the same order whatever the format and its ids."""
+    return sorted(
+        images, key=lambda image: (zlib.crc32(image.path.name.encode(errors="replace")), image.path)
+    )
+
+
+def hold_out(
+    images: Sequence[ImageRecord], classes: Collection[str]
+) -> tuple[list[ImageRecord], list[ImageRecord]]:
+    """The images to train on, and about 15% of each class's, rarest first. Each keeps one to train on."""
+    held_in = {
+        id(image): {item.name for item in image.objects if item.name in classes} or {""} for image in images
+    }
+    totals, held, chosen = (
+        Counter(name for names in held_in.values() for name in names),
+        Counter[str](),
+        set(),
+    )
+    share = min(_HELD_OUT_SHARE, _MOST_HELD_OUT / len(images))
+    for name, total in sorted(totals.items(), key=lambda item: item[::-1]):
+        for image in shuffled(
+            image for image in images if name in held_in[id(image)] and id(image) not in chosen
+        ):
+            if held[name] < round(share * total) and all(
+                held[other] + 1 < totals[other] for other in held_in[id(image)]
+            ):
+                chosen.add(id(image))
+                held.update(held_in[id(image)])
+    return [image for image in images if id(image) not in chosen], [
+        image for image in images if id(image) in chosen
+    ]
+
+
+def has_box(image: ImageRecord, names: Collection[str]) -> bool:
+    return any(item.name in names and not item.crowd for item in image.objects)
+
+
+def train_and_held_out(
+    train: list[ImageRecord], validation: list[ImageRecord], classes: Collection[str]
+) -> tuple[list[ImageRecord], list[ImageRecord]]:
+    """The dataset's own splits, or else new ones. With too few images of the classes, none are held out."""
+    for kept, held_out in ((train, validation), hold_out(train, classes)):
+        if any(has_box(image, classes) for image in held_out):
+            return kept, held_out
+    return train, []
+
+
+def numbered(*splits: Sequence[ImageRecord]) -> list[list[ImageRecord]]:
+    """With ids that are distinct across the splits, which may come from several datasets."""
+    return [
+        [replace(image, id=f"{part}-{index}", repeats=1) for index, image in enumerate(split)]
+        for part, split in enumerate(splits)
+    ]

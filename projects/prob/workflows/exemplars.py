@@ -1,0 +1,43 @@
+"""The exemplar images in a model's folder, which let it be taught without its old datasets."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from ..datasets.coco_writing import write_coco
+from ..datasets.pixels import read_pixels, save_pixels, shrunk
+from ..datasets.reading import read_annotations
+from ..datasets.records import ImageRecord
+from ..engine.checkpoints import MODEL_FILE
+from ..files import check_format_version, read_json, write_atomically
+
+FORMAT_VERSION = 1
+EXEMPLARS = "exemplars"
+_LABELS = "instances_exemplars.json"
+
+
+def save_exemplars(
+    folder: Path, earlier: Sequence[ImageRecord], new: Sequence[ImageRecord], side: int
+) -> None:
+    """As a COCO dataset. The new ones are shrunk to twice the model's ``side``, and lose their metadata."""
+    saved = []
+    for number, image in enumerate([*earlier, *new], start=1):
+        path = folder / EXEMPLARS / "images" / f"{number}.jpg"
+        if number <= len(earlier):  # compressing them again would wear them down
+            write_atomically(path, image.path.read_bytes())
+            size = image.width, image.height
+        else:
+            pixels = shrunk(read_pixels(image.path), 2 * side)
+            save_pixels(path, pixels)
+            size = pixels.shape[1], pixels.shape[0]
+        saved.append(ImageRecord(str(number), path, *size, image.resized(path, *size).objects))
+    write_coco(folder / EXEMPLARS / _LABELS, saved, {"format_version": FORMAT_VERSION})
+
+
+def load_exemplars(model: Path) -> list[ImageRecord]:
+    """Those of a model's folder, or of its file there. A model that came as a file alone has none."""
+    labels = (model.parent if model.name == MODEL_FILE else model) / EXEMPLARS / _LABELS
+    if not labels.is_file():
+        return []
+    images = read_annotations(labels).images
+    check_format_version(labels, read_json(labels).get("info", {}).get("format_version"), FORMAT_VERSION)
+    return images

@@ -1,0 +1,175 @@
+"""What ``prob train`` and ``prob teach`` share: one stage of a recipe, on a user's images."""
+
+import hashlib
+import json
+import os
+import shutil
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from copy import deepcopy
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import mmcv
+import safetensors.torch
+import torch
+from mmengine import Config
+
+from ..classes import UNKNOWN
+from ..datasets.coco_writing import write_coco
+from ..datasets.images import image_problems
+from ..datasets.memory import MEMORY_FILE, Memory
+from ..datasets.pixels import read_pixels, save_pixels
+from ..datasets.records import Annotations, ImageRecord
+from ..engine.checkpoints import MODEL_FILE, save_model
+from ..errors import InputError
+from ..files import write_atomically
+from ..models.detector import PROBDETR, with_classes
+from ..models.feature_cache import FeatureCache
+from ..models.frozen_vit import FrozenViT
+from ..models.proposal_head import ProposalHead
+from ..zoo.loading import load_model
+from . import run_folder
+from .detector import Detector
+from .exemplars import EXEMPLARS
+from .predict import tracked
+from .recipe import load_recipe
+from .run import run_recipe
+
+REPORT_FILE, REPORT_PAGE = "report.json", "report.html"
+_STAGE = "t1-base"
+_CHECKPOINT_IMAGES = 200  # an epoch of a few images takes less time than its checkpoint
+
+
+def load_start(model: str | Path) -> PROBDETR:
+    start = load_model(model)
+    if not (isinstance(start.backbone, FrozenViT) and isinstance(start.bbox_head, ProposalHead)):
+        raise InputError(
+            f"{model} is not built on a frozen DINOv2, as the default model is. "
+            "To add classes to it, add a task to its recipe and use `prob run`."
+        )
+    return start
+
+
+def input_side(config: Mapping[str, Any]) -> int:
+    return max(_resizing(config["test_dataloader"]["dataset"]["pipeline"])["scale"])
+
+
+def _resizing(pipeline: list[dict]) -> dict:
+    return next(step for step in pipeline if step["type"] == "Resize")
+
+
+def own_data_recipe(model: dict, classes: Sequence[str], side: int, settings: Mapping[str, Any]) -> dict:
+    """``model`` is a config, and ``settings`` are as in ``--cfg-options``."""
+    recipe = load_recipe("own-data")
+    loaders = [recipe[key] for key in ("train_dataloader", "test_dataloader")]
+    for pipeline in (recipe["scoring_pipeline"], *(loader["dataset"]["pipeline"] for loader in loaders)):
+        _resizing(pipeline)["scale"] = (side, side)
+    for loader in loaders:
+        loader["num_workers"] *= (os.cpu_count() or 1) > 4  # on fewer cores they only get in the model's way
+    config = Config({**recipe, "model": deepcopy(model), "tasks": [list(classes)]})
+    config.merge_from_dict(dict(settings))
+    return config.to_dict()
+
+
+@dataclass(frozen=True)
+class FineTuning:
+    """Different images must have different ids, across both splits."""
+
+    recipe: dict
+    start: PROBDETR
+    train: Sequence[ImageRecord]
+    held_out: Sequence[ImageRecord]
+    out: Path
+    images_seen: int  # over all epochs, which are at least 4 and at most 100
+
+    @contextmanager
+    def claimed(self) -> Iterator[Path | None]:
+        """Hold the model's folder, and give a folder to work in, or ``None`` if this job is already done.
+
+        The work survives a kill, so that the same command resumes, and is deleted when the job ends.
+        """
+        images = [*self.train, *self.held_out]
+        if problem := next(image_problems(images), None):
+            raise InputError(f"{problem.message.rstrip('.')}. `prob check` lists every such image.")
+        settings = run_folder.describe_run(self.recipe, [Annotations(self.out, images)])
+        settings["images"] = _digest(hashlib.sha256(image.path.read_bytes()).digest() for image in images)
+        settings["weights"] = _digest(
+            item.cpu().numpy().tobytes() for item in self.start.state_dict().values()
+        )
+        names = (MODEL_FILE, REPORT_FILE, REPORT_PAGE, EXEMPLARS, run_folder.TRAINING)
+        with run_folder.claim(self.out, settings, [self.out / name for name in names]):
+            work = (
+                self.out / run_folder.TRAINING / _digest([json.dumps(settings, sort_keys=True).encode()])[:12]
+            )
+            yield None if (self.out / MODEL_FILE).exists() else work  # the model is written last
+            shutil.rmtree(work.parent, ignore_errors=True)
+
+    def run(self, work: Path, with_teacher: bool = False) -> PROBDETR:
+        """Train from ``start``, which with ``with_teacher`` also labels its own classes in the images."""
+        recipe = deepcopy(self.recipe)
+        recipe.update(data_root=str(work / "data"), load_from=str((work / "start.safetensors").absolute()))
+        recipe.setdefault("feature_cache", None if torch.cuda.is_available() else str(work / "features"))
+        recipe["stages"]["base"].setdefault(
+            "epochs", min(max(round(self.images_seen / len(self.train)), 4), 100)
+        )
+        recipe["default_hooks"]["checkpoint"]["interval"] = max(_CHECKPOINT_IMAGES // len(self.train), 1)
+        if with_teacher:
+            recipe["pseudo_labels"]["previous"] = str((work / "teacher.safetensors").absolute())
+            save_model(work / "teacher.safetensors", self.start.state_dict(), self.start.cfg.to_dict())
+        own = {
+            key: item.cpu()
+            for key, item in self.start.state_dict().items()
+            if not key.startswith(("earlier.", "looks."))
+        }
+        weights = safetensors.torch.save(with_classes(own, [*recipe["tasks"][0], UNKNOWN]))
+        write_atomically(work / "start.safetensors", weights)
+        for split, images in (("train", self.train), ("val", self.held_out)):
+            self._write_split(work / "data", split, images)
+        run_recipe(recipe, work, brief=True)
+        return load_model(work)
+
+    def _write_split(self, folder: Path, split: str, images: Sequence[ImageRecord]) -> None:
+        """At the model's own size, so that a large photo is decoded once and not in every epoch."""
+        resizing, copies = _resizing(self.recipe["scoring_pipeline"]), []
+        for image in tracked(images, "Reading"):
+            copy = image.resized(folder / "images" / f"{image.id}.bmp", *resizing["scale"])
+            if not copy.path.exists():
+                how = {key: resizing[key] for key in ("interpolation", "backend")}
+                save_pixels(copy.path, mmcv.imresize(read_pixels(image.path), resizing["scale"], **how))
+            copies.append(copy)
+        write_coco(folder / f"instances_{split}.json", copies)
+
+    def detector(self, model: PROBDETR, work: Path) -> Detector:
+        """On the features that training left."""
+        detector = Detector(model)
+        if cache := self.recipe.get("feature_cache", not torch.cuda.is_available() and work / "features"):
+            model.feature_cache = FeatureCache(model.backbone, Path(cache).expanduser())
+        return detector
+
+    def exemplars(self, work: Path, classes: Sequence[str]) -> list[ImageRecord]:
+        """The training images that the memory keeps for ``classes``, with the labels that training had."""
+        reasons = Memory.load(work / _STAGE / MEMORY_FILE).images
+        known = {*self.recipe["tasks"][0], UNKNOWN}
+        return [
+            replace(image, objects=tuple(item for item in image.objects if item.name in known))
+            for image in self.train
+            if any(reason["class"] in classes for reason in reasons.get(image.id, []))
+        ]
+
+    @staticmethod
+    def losses(work: Path) -> list[tuple[int, float]]:
+        """By step, from MMEngine's logs. A resumed run has several, and a killed one may end mid-line."""
+        logs = sorted(work.glob(f"{_STAGE}/*/vis_data/scalars.json"))
+        entries = [
+            json.loads(line) for log in logs for line in log.read_text().splitlines() if line.endswith("}")
+        ]
+        return sorted({entry["step"]: entry["loss"] for entry in entries if "loss" in entry}.items())
+
+
+def _digest(parts: Iterable[bytes]) -> str:
+    digest = hashlib.sha256()
+    for part in parts:
+        digest.update(part)
+    return digest.hexdigest()

@@ -1,0 +1,138 @@
+"""How well a newly trained model does: a table, curves, and its worst mistakes as pictures."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..datasets.pixels import read_pixels
+from ..datasets.records import ImageRecord
+from ..evaluation.curves import Curve, Judgement
+from ..evaluation.matching import Detections, Objects
+from ..evaluation.table import aligned
+from ..files import write_json
+from .fine_tuning import REPORT_FILE, REPORT_PAGE, FineTuning, input_side
+from .page import write_page
+from .pictures import thumbnail
+
+FORMAT_VERSION = 1
+_MISTAKES = 12  # of each kind
+_COLUMNS = {
+    "objects": ("objects", 0),
+    "AP_before": ("AP50 before", 1),
+    "AP": ("AP50", 1),
+    "threshold": ("threshold", 2),
+    "precision": ("precision", 1),
+    "recall": ("recall", 1),
+    "boxes_before": ("boxes before", 0),
+    "boxes": ("boxes", 0),
+}
+
+
+def class_rows(
+    judgement: Judgement, names: Sequence[str], thresholds: Sequence[float]
+) -> list[dict[str, Any]]:
+    """Precision, recall and the number of boxes are those above the class's threshold."""
+    rows, found = [], judgement.detections
+    for label, (name, threshold) in enumerate(zip(names, thresholds, strict=True)):
+        curve = judgement.curve(label)
+        precision, recall = curve.at(threshold) if curve.objects else (None, None)
+        boxes = int(np.count_nonzero((found.labels == label) & (found.scores >= threshold)))
+        figures = {
+            "AP": curve.ap,
+            "threshold": threshold,
+            "precision": precision,
+            "recall": recall,
+            "boxes": boxes,
+        }
+        rows.append({"name": name, "objects": curve.objects, **figures})
+    return rows
+
+
+def _table(rows: Sequence[dict[str, Any]]) -> list[list[str]]:
+    columns = {key: column for key, column in _COLUMNS.items() if key in rows[0]}
+    table = [["", *(heading for heading, _ in columns.values())]]
+    for row in rows:
+        cells = (
+            "-" if row[key] is None else f"{row[key]:.{places}f}" for key, (_, places) in columns.items()
+        )
+        table.append([row["name"] + " (new)" * row.get("new", False), *cells])
+    return table
+
+
+def format_report(report: dict[str, Any], out: Path) -> str:
+    closing = f"The model is {out}. Open {out / REPORT_PAGE} for its curves and worst mistakes."
+    seen = [row for row in report["classes"] if row["objects"] or row["boxes"] or row.get("boxes_before")]
+    unseen = ", ".join(row["name"] for row in report["classes"] if row not in seen)
+    lines = [
+        "",
+        report["summary"],
+        *aligned(_table(seen)),
+        *[f"Not in these images: {unseen}"] * bool(unseen),
+    ]
+    return "\n".join([*lines, closing])
+
+
+def write_report(
+    job: FineTuning, work: Path, judgement: Judgement, rows: list[dict[str, Any]], is_held_out: bool
+) -> None:
+    trained = {image.path for image in job.train}
+    seen = sum(image.path in trained for image in job.held_out)
+    scored = {"held-out images": len(job.held_out) - seen, "images that training saw": seen}
+    summary = (
+        f"Trained on {len(job.train)} images at {input_side(job.recipe)} pixels. "
+        f"Scored on {' and '.join(f'{count} {kind}' for kind, count in scored.items() if count)}."
+    )
+    if not is_held_out:
+        summary += " Too few could be held out, so the figures are too high."
+    report = {"format_version": FORMAT_VERSION, "summary": summary, "held_out": is_held_out, "classes": rows}
+    write_json(job.out / REPORT_FILE, report)
+
+    curves = [(row, _points(judgement.curve(label))) for label, row in enumerate(rows) if row["objects"]]
+    steps, losses = np.array(job.losses(work)).reshape(-1, 2).T
+    write_page(
+        job.out / REPORT_PAGE,
+        "report.html",
+        summary=summary,
+        table=_table(rows),
+        curves=curves,
+        loss={
+            "points": _polyline(steps / steps.max(initial=1), losses / losses.max(initial=1e-9)),
+            "steps": int(steps.max(initial=0)),
+            "highest": losses.max(initial=0),
+        },
+        mistakes=dict(_mistakes(job.held_out, judgement, rows[: len(job.recipe["tasks"][0])])),
+    )
+
+
+def _polyline(xs: np.ndarray, ys: np.ndarray) -> str:
+    """From fractions to SVG's points in a square of 100."""
+    return " ".join(dict.fromkeys(f"{100 * x:.1f},{100 - 100 * y:.1f}" for x, y in zip(xs, ys, strict=True)))
+
+
+def _points(curve: Curve) -> str:
+    return _polyline(curve.recall, curve.precision)
+
+
+def _mistakes(
+    images: Sequence[ImageRecord], judgement: Judgement, rows: Sequence[dict[str, Any]]
+) -> Iterator[tuple[str, list[dict[str, str]]]]:
+    """Of the known classes: the surest wrong boxes, and the objects that scored lowest."""
+    thresholds = np.array([*(row["threshold"] for row in rows), np.nan])  # unknown passes neither test
+    found, objects, scores = judgement.detections, judgement.objects, judgement.object_scores()
+    wrong = np.flatnonzero(judgement.false & (found.scores >= thresholds[found.labels]))
+    missed = np.flatnonzero(scores < thresholds[objects.labels])
+    kinds: dict[str, tuple[Detections | Objects, np.ndarray, np.ndarray]] = {
+        "Found, but not labelled so": (found, found.scores, wrong),
+        "Labelled, but not found": (objects, scores, missed[np.argsort(scores[missed], kind="stable")]),
+    }
+    for heading, (boxes, box_scores, worst) in kinds.items():
+        tiles = []
+        for row in worst[:_MISTAKES]:
+            path = images[boxes.images[row]].path
+            caption = f"{rows[boxes.labels[row]]['name']}, score {box_scores[row]:.2f}, in {path.name}"
+            tiles.append(
+                {"picture": thumbnail(read_pixels(path), boxes.boxes[row], 220, 0.6), "caption": caption}
+            )
+        yield heading, tiles
