@@ -162,7 +162,8 @@ def test_the_same_command_resumes_and_no_other_may_use_its_folder(shapes, tmp_pa
     assert train_model(data, tmp_path / "broken", options=SHORTEST) == report
     assert same_weights(tmp_path / "whole/model.safetensors", tmp_path / "broken/model.safetensors")
     monkeypatch.setattr(RunProgress, "before_train", None)
-    assert train_model(data, tmp_path / "whole", options=SHORTEST) == report
+    (mine := tmp_path / "whole/training/notes").mkdir(parents=True)
+    assert train_model(data, tmp_path / "whole", options=SHORTEST) == report and mine.exists()
     Image.new("RGB", (96, 96)).save(next((data / "images").iterdir()))
     with pytest.raises(InputError, match="other images"):
         train_model(data, tmp_path / "whole", options=SHORTEST)

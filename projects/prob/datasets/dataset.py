@@ -107,7 +107,11 @@ class OWODDataset(BaseDetDataset):
             images = annotations.images
         if missing := [image.path for image in images if not image.path.is_file()]:
             raise InputError(f"{len(missing)} listed images are missing, such as {missing[0]}.")
-        return [self._data_info(image) for image in images]
+        return [{"record": image} for image in images]  # the rest would double the time to build and pickle
+
+    def get_data_info(self, index: int) -> dict:
+        info = super().get_data_info(index)
+        return {**self._data_info(info["record"]), **info}
 
     def prepare_data(self, index: int) -> Any:
         info = self.get_data_info(index)
@@ -160,5 +164,4 @@ class OWODDataset(BaseDetDataset):
             "img_path": str(image.path),
             **sizes,
             "instances": instances,
-            "record": image,
         }

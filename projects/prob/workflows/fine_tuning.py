@@ -5,7 +5,7 @@ import json
 import os
 import shutil
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -104,7 +104,10 @@ class FineTuning:
                 self.out / run_folder.TRAINING / _digest([json.dumps(settings, sort_keys=True).encode()])[:12]
             )
             yield None if (self.out / MODEL_FILE).exists() else work  # the model is written last
-            shutil.rmtree(work.parent, ignore_errors=True)
+            for ours in work.parent.glob("[0-9a-f]" * len(work.name)):  # also of earlier tries that failed
+                shutil.rmtree(ours)
+            with suppress(OSError):
+                work.parent.rmdir()
 
     def run(self, work: Path, with_teacher: bool = False) -> PROBDETR:
         """Train from ``start``, which with ``with_teacher`` also labels its own classes in the images."""
