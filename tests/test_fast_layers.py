@@ -77,9 +77,11 @@ def test_ffn_over_several_chunks(options):
     assert_same_when_accelerated(stock, lambda ffn: ffn(rows.double()))
 
 
-def test_a_large_linear_layer():
+@pytest.mark.parametrize("count", [1, 2])
+def test_a_large_linear_layer(count):
     stock, rows = randomised(torch.nn.Linear(128, 96)), torch.randn(900, 3, 128).transpose(0, 1)
-    assert_same_when_accelerated(stock, lambda layer: layer(rows))
+    with threads(count):
+        assert_same_when_accelerated(stock, lambda layer: layer(rows))
 
 
 @pytest.mark.parametrize(

@@ -20,7 +20,9 @@ def linear(rows: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     ):
         return functional.linear(rows, weight, bias)
     pixels = rows.reshape(1, 1, -1, rows.shape[-1]).permute(0, 3, 1, 2)
-    product = functional.conv2d(pixels, weight[:, :, None, None], bias)
+    # On one thread PyTorch sends only dilated ones there, and a single tap has nothing to dilate.
+    dilation = 2 if torch.get_num_threads() == 1 else 1
+    product = functional.conv2d(pixels, weight[:, :, None, None], bias, dilation=dilation)
     return product.permute(0, 2, 3, 1).reshape(*rows.shape[:-1], len(weight))
 
 
