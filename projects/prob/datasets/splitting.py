@@ -26,6 +26,8 @@ def read_for_training(data: Path) -> tuple[Annotations, list[ImageRecord]]:
         raise InputError(f"{data} has the splits {names}, and none is called train. Rename one.")
     training = read_annotations(data, train)
     validation = next((name for name in names if name.rstrip("0123456789") in VALIDATION_SPLITS), train)
+    if validation == train:
+        return training, []
     seen = {image.path for image in training.images}
     held_out = [image for image in read_annotations(data, validation).images if image.path not in seen]
     return training, shuffled(held_out)[:_MOST_HELD_OUT]
@@ -91,10 +93,10 @@ def train_and_held_out(
     train: list[ImageRecord], validation: list[ImageRecord], classes: Collection[str]
 ) -> tuple[list[ImageRecord], list[ImageRecord]]:
     """The dataset's own splits, or else new ones. With too few images of the classes, none are held out."""
-    for kept, held_out in ((train, validation), hold_out(train, classes)):
-        if any(has_box(image, classes) for image in held_out):
-            return kept, held_out
-    return train, []
+    if any(has_box(image, classes) for image in validation):
+        return train, validation
+    kept, held_out = hold_out(train, classes)
+    return (kept, held_out) if any(has_box(image, classes) for image in held_out) else (train, [])
 
 
 def numbered(*splits: Sequence[ImageRecord]) -> list[list[ImageRecord]]:
