@@ -98,7 +98,7 @@ def test_a_large_linear_layer(count):
 )
 def test_resnet(options):
     shape = {"num_stages": 2, "strides": (1, 2), "dilations": (1, 1), "out_indices": (0, 1)}
-    stock, images = randomised(ResNet(50, base_channels=8, **shape | options)), torch.randn(2, 3, 37, 50)
+    stock, images = randomised(ResNet(50, base_channels=16, **shape | options)), torch.randn(2, 3, 37, 50)
     stock.double().train()
     assert_same_when_accelerated(stock, lambda net: torch.cat([m.flatten() for m in net(images.double())]))
 
@@ -143,8 +143,8 @@ def small_dino():
     config = Config.fromfile(f"{mmdet.__path__[0]}/.mim/configs/dino/dino-4scale_r50_8xb2-12e_coco.py")
     config.merge_from_dict(
         {
-            "model.backbone": {"init_cfg": None, "base_channels": 8, "zero_init_residual": False},
-            "model.neck.in_channels": [64, 128, 256],
+            "model.backbone": {"init_cfg": None, "base_channels": 16, "zero_init_residual": False},
+            "model.neck.in_channels": [128, 256, 512],
             "model.num_queries": 20,
             "model.encoder.num_layers": 1,
             "model.decoder.num_layers": 2,

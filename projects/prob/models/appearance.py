@@ -9,32 +9,32 @@ _LEAST_FIT = 0.02  # so that a class with no look of its own is still ranked by 
 
 
 def _coverage(boxes: Tensor, rows: int, columns: int) -> Tensor:
-    """(boxes, cells): the share of each cell that lies in each box, given in fractions of the image."""
+    """(..., boxes, cells): the share of each cell that lies in each box, given in fractions of the image."""
 
     def along(start: Tensor, end: Tensor, cells: int) -> Tensor:
-        edges = torch.arange(cells)
-        return (end[:, None] * cells - edges).clamp(0, 1) - (start[:, None] * cells - edges).clamp(0, 1)
+        edges = torch.arange(cells, device=boxes.device)
+        return (end * cells - edges).clamp(0, 1) - (start * cells - edges).clamp(0, 1)
 
-    x1, y1, x2, y2 = boxes.cpu().T
-    return (along(y1, y2, rows)[:, :, None] * along(x1, x2, columns)[:, None]).flatten(1)
+    x1, y1, x2, y2 = boxes.split(1, dim=-1)
+    return (along(y1, y2, rows)[..., None] * along(x1, x2, columns)[..., None, :]).flatten(-2)
 
 
 def _mean(feature_map: Tensor, coverage: Tensor) -> Tensor:
-    cells = functional.normalize(feature_map.flatten(1).T.float(), dim=1)
-    return (functional.normalize(coverage, p=1).to(cells) @ cells).cpu()
+    cells = functional.normalize(feature_map.flatten(-2).mT.float(), dim=-1)
+    return (functional.normalize(coverage, p=1, dim=-1).to(cells) @ cells).to(coverage.device)
 
 
 def inside(feature_map: Tensor, boxes: Tensor) -> Tensor:
-    """From a (channels, rows, columns) map, the mean unit feature in each box."""
-    return _mean(feature_map, _coverage(boxes, *feature_map.shape[1:]))
+    """From a (..., channels, rows, columns) map, the mean unit feature in each box."""
+    return _mean(feature_map, _coverage(boxes, *feature_map.shape[-2:]))
 
 
 def around(feature_map: Tensor, boxes: Tensor) -> Tensor:
     """The same for a ring around each box, at least a cell wide."""
-    _, rows, columns = feature_map.shape
-    boxes = boxes.cpu()
-    reach = (_RING * (boxes[:, 2:] - boxes[:, :2])).maximum(1 / torch.tensor([columns, rows]))
-    wider = boxes + torch.cat([-reach, reach], dim=1)
+    rows, columns = feature_map.shape[-2:]
+    cell = 1 / torch.tensor([columns, rows], device=boxes.device)
+    reach = (_RING * (boxes[..., 2:] - boxes[..., :2])).maximum(cell)
+    wider = boxes + torch.cat([-reach, reach], dim=-1)
     return _mean(feature_map, _coverage(wider, rows, columns) - _coverage(boxes, rows, columns))
 
 
@@ -54,14 +54,14 @@ class Looks(nn.Module):
         self.register_buffer("photos", torch.zeros(classes, channels))
 
     def likeness(self, features: Tensor) -> Tensor:
-        """(boxes, classes): about 1 for a class's own objects, and 0 for the average of its photos."""
+        """(..., boxes, classes): about 1 for a class's own objects, and 0 for the average of its photos."""
         directions = functional.normalize(self.objects - self.photos, dim=1)
         start, end = ((directions * point).sum(1) for point in (self.photos, self.objects))
         return ((features.to(directions) @ directions.T - start) / (end - start).clamp(min=1e-9)).clamp(
-            0, 1.2
+            0.0, 1.2
         )
 
     def fit(self, feature_map: Tensor, boxes: Tensor) -> Tensor:
-        """(boxes, classes): how far a box holds a class's look, and leaves none of it outside."""
+        """(..., boxes, classes): how far a box holds a class's look, and leaves none of it outside."""
         within, outside = (self.likeness(pool(feature_map, boxes)) for pool in (inside, around))
-        return (within * (within - 0.7 * outside)).clamp(_LEAST_FIT, 1)
+        return (within * (within - 0.7 * outside)).clamp(_LEAST_FIT, 1.0)

@@ -16,11 +16,14 @@ from torch import Tensor, nn
 from ..errors import InputError
 from .acceleration import accelerate
 from .feature_cache import FeatureCache
+from .found import Found
 from .head import PRIOR_LOGIT, PROBHead, decode_class_names, encode_class_names
+from .losses import require_finite
 from .precision import autocast
 
 CLASS_NAMES_KEY = "bbox_head._extra_state"
 CLASSIFIER_KEYS = ("bbox_head.classifier.weight", "bbox_head.classifier.bias")
+_UNPADDED = DetDataSample(metainfo={"img_shape": (1, 1), "batch_input_shape": (1, 1)})
 
 
 def _untrained_row(name: str, width: int) -> Tensor:
@@ -109,19 +112,33 @@ class PROBDETR(DeformableDETR):
     ) -> dict[str, Any]:
         with autocast(self.precision, img_feats[0].device):
             if self.encoder is not None:
-                return super().forward_transformer(img_feats, batch_data_samples)
+                return super().forward_transformer(img_feats, batch_data_samples or [_UNPADDED])
             if any(
                 tuple(item.img_shape) != tuple(item.batch_input_shape) for item in batch_data_samples or []
             ):
                 raise InputError("This model takes no padded images. Resize them all to one size.")
             return self.decoder(img_feats, self.bbox_head, self.num_queries)
 
+    def loss(self, batch_inputs: Tensor, batch_data_samples: list[DetDataSample]) -> dict[str, Tensor]:
+        try:
+            losses = super().loss(batch_inputs, batch_data_samples)
+            require_finite(torch.stack(list(losses.values())))
+        except (FloatingPointError, torch.linalg.LinAlgError) as error:
+            images = ", ".join(str(sample.get("img_path", "an image")) for sample in batch_data_samples)
+            raise FloatingPointError(
+                f"The loss is not finite on {images}. Check their boxes, or lower the learning rate."
+            ) from error
+        return losses
+
+    def find(self, features: tuple[Tensor, ...], data_samples: list[DetDataSample] | None = None) -> Found:
+        """The results for ``backbone_features``. Images that are not padded need no ``data_samples``."""
+        return self.bbox_head.find(**self.forward_transformer(self._through_neck(features), data_samples))
+
     def predict_from_features(
         self, features: tuple[Tensor, ...], data_samples: list[DetDataSample], rescale: bool = True
     ) -> list[InstanceData]:
-        """The head's results for ``backbone_features``, which models on one frozen backbone can share."""
-        head_inputs = self.forward_transformer(self._through_neck(features), data_samples)
-        return self.bbox_head.predict(**head_inputs, batch_data_samples=data_samples, rescale=rescale)
+        """Models on one frozen backbone can share its features."""
+        return self.find(features, data_samples).instances(data_samples, rescale)
 
     def predict(
         self, batch_inputs: Tensor, batch_data_samples: list[DetDataSample], rescale: bool = True

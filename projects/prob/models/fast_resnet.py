@@ -38,7 +38,9 @@ class FastBottleneck(Bottleneck):
 class FastResNet(ResNet):
     @staticmethod
     def suits(stock: ResNet) -> bool:
-        return stock.conv_cfg is None and stock.dcn is None and not stock.deep_stem
+        # With channels last and fewer than 16 of them, oneDNN's strided 1 x 1 backward corrupts the heap.
+        wide = stock.stem_channels % 16 == stock.base_channels % 16 == 0
+        return wide and stock.conv_cfg is None and stock.dcn is None and not stock.deep_stem
 
     def forward(self, x: Tensor) -> tuple[Tensor, ...]:
         x = _conv_norm(self.conv1, self.norm1, x.contiguous(memory_format=torch.channels_last))

@@ -1,7 +1,6 @@
 """A frozen backbone's features on disk, so that each picture goes through it once."""
 
 import hashlib
-import os
 import shutil
 import uuid
 from contextlib import suppress
@@ -16,10 +15,6 @@ from .precision import working_dtype
 
 _VERSION = 1
 _KEEP_FREE = 10 * 2**30  # bytes of the disk that are left to checkpoints and to the user
-
-
-def default_cache_folder() -> Path:
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "prob-owod", "features")
 
 
 def _bytes_of(tensor: Tensor) -> memoryview:

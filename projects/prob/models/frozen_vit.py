@@ -11,8 +11,8 @@ import torch
 from mmdet.registry import MODELS
 from torch import Tensor, nn
 
+from ..downloads import download_weights
 from ..errors import InputError
-from ..hub import download_weights
 from .acceleration import accelerate
 from .precision import working_dtype
 
@@ -64,6 +64,7 @@ class FrozenViT(nn.Module):
             raise InputError(f"{weights} does not hold the weights of a {architecture}.") from error
         for block in transformer.blocks:
             block.attn.forward = partial(_attend, block.attn)
+        self.patch: int = transformer.patch_embed.patch_size[0]
         self.transformer: Any
         vars(self)["transformer"] = accelerate(transformer).eval().requires_grad_(False)
 
@@ -75,12 +76,12 @@ class FrozenViT(nn.Module):
         self.transformer._apply(fn, recurse)
         return self
 
-    def _in_tiles(self, images: Tensor, patch: int) -> Sequence[Tensor]:
+    def _in_tiles(self, images: Tensor) -> Sequence[Tensor]:
         for axis in (2, 3):
-            patches = images.shape[axis] // patch
+            patches = images.shape[axis] // self.patch
             if self.window and patches > self.window:
-                side = math.ceil(patches / math.ceil(patches / self.window)) * patch
-                tiles = [self._in_tiles(tile, patch) for tile in images.split(side, axis)]
+                side = math.ceil(patches / math.ceil(patches / self.window)) * self.patch
+                tiles = [self._in_tiles(tile) for tile in images.split(side, axis)]
                 return [torch.cat(maps, axis) for maps in zip(*tiles, strict=True)]
         return self.transformer.forward_intermediates(
             images, self.out_indices, norm=True, stop_early=True, intermediates_only=True
@@ -88,11 +89,10 @@ class FrozenViT(nn.Module):
 
     def forward(self, images: Tensor) -> tuple[Tensor, ...]:
         """Images whose sides are no multiples of the patch are stretched to the next ones."""
-        patch = self.transformer.patch_embed.patch_size[0]
-        size = tuple(side + -side % patch for side in images.shape[2:])
+        size = tuple(side + -side % self.patch for side in images.shape[2:])
         if size != images.shape[2:]:
             images = nn.functional.interpolate(images, size, mode="bilinear")
-        maps = self._in_tiles(images, patch)
+        maps = self._in_tiles(images)
         return tuple(
             item.to(working_dtype(images)).contiguous(memory_format=torch.channels_last) for item in maps
         )

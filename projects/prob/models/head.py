@@ -16,6 +16,7 @@ from torch import Tensor, nn
 
 from ..classes import TaskClasses
 from ..errors import InputError
+from .found import EMPTY, Found, box_scale, rows_of
 from .losses import QueryOutputs, SetCriterion, Targets
 from .objectness import ProbObjectnessHead
 
@@ -29,13 +30,6 @@ def encode_class_names(names: Sequence[str]) -> Tensor:
 
 def decode_class_names(state: Tensor) -> list[str]:
     return json.loads(bytes(state.tolist()))
-
-
-def box_scale(sample: DetDataSample, original: bool) -> list[float]:
-    """Width, height, width, height of the model's input, in its own pixels or the original image's."""
-    height, width = sample.img_shape[:2]
-    x_scale, y_scale = sample.get("scale_factor", (1, 1)) if original else (1, 1)
-    return [width / x_scale, height / y_scale] * 2
 
 
 def by_layer_name(losses: dict[str, Tensor]) -> dict[str, Tensor]:
@@ -55,11 +49,13 @@ class PROBHead(BaseModule):
         classes: The known classes in the order learned. They are stored with the weights.
         objectness: The config of a ``ProbObjectnessHead``.
         loss: The fields of ``SetCriterion``.
-        test_cfg: ``max_per_img`` is the number of (query, class) pairs returned.
+        test_cfg: ``max_per_img`` is the number of (query, class) pairs returned. ``with_unknown`` is
+            false to return known classes only.
     """
 
     criterion_type = SetCriterion
     initial_box = (0, 0, -2, -2)  # small, and on its reference point
+    candidates_per_result = 1
 
     def __init__(
         self,
@@ -77,7 +73,9 @@ class PROBHead(BaseModule):
                 "with --configs-only that writes a config for each stage."
             )
         self.classes = TaskClasses.at_task([classes]).names
-        self.max_per_img = (test_cfg or {}).get("max_per_img", 100)
+        test_cfg = test_cfg or {}
+        self.max_per_img = test_cfg.get("max_per_img", 100)
+        self.silent_labels = [] if test_cfg.get("with_unknown", True) else [len(classes)]  # never returned
         self.criterion = self.criterion_type(**(loss or {}), embed_dims=embed_dims)
         self.classifier = nn.Linear(embed_dims, len(self.classes))
         self.regressor = nn.Sequential(
@@ -128,33 +126,23 @@ class PROBHead(BaseModule):
         with torch.autocast(hidden_states.device.type, enabled=False):
             return by_layer_name(self.criterion(outputs, targets))
 
-    def predict(
-        self,
-        hidden_states: Tensor,
-        references: Sequence[Tensor],
-        batch_data_samples: list[DetDataSample],
-        rescale: bool = True,
-        **earlier_stages: Any,
-    ) -> list[InstanceData]:
+    def find(self, hidden_states: Tensor, references: Sequence[Tensor], **earlier_stages: Any) -> Found:
         """The best (query, class) pairs by falling score: no threshold, boxes not clipped."""
         logits, boxes, distances = (output[0] for output in self._last_layer(hidden_states, references))
         objectness = self.objectness.objectness(distances)
-        pair_scores, corners = objectness[..., None] * logits.sigmoid(), bbox_cxcywh_to_xyxy(boxes)
-        results = []
-        for image, sample in enumerate(batch_data_samples):
-            scores, pairs = self.best_pairs(pair_scores[image], corners[image])
-            queries, labels = pairs // len(self.classes), pairs % len(self.classes)
-            bboxes = corners[image, queries] * corners.new_tensor(box_scale(sample, rescale))
-            results.append(
-                InstanceData(
-                    bboxes=bboxes, scores=scores, labels=labels, objectness=objectness[image, queries]
-                )
-            )
-        return results
+        by_pair = self.final_scores(objectness[..., None] * logits.sigmoid())
+        queries, columns = by_pair.shape[1:]
+        silent = torch.tensor([label in self.silent_labels for label in range(columns)], device=logits.device)
+        count = min(
+            self.candidates_per_result * self.max_per_img, queries * (columns - len(self.silent_labels))
+        )
+        scores, pairs = by_pair.masked_fill(silent, EMPTY).flatten(1).topk(count)
+        boxes, objectness = (rows_of(item, pairs // columns) for item in (boxes, objectness))
+        return Found(bbox_cxcywh_to_xyxy(boxes), scores, pairs % columns, objectness)
 
-    def best_pairs(self, scores: Tensor, corners: Tensor) -> tuple[Tensor, Tensor]:
-        """Of one image's scores, (queries, classes), the best and their flat indices."""
-        return scores.flatten().topk(min(self.max_per_img, scores.numel()))
+    def final_scores(self, scores: Tensor) -> Tensor:
+        """From ``objectness * sigmoid(logit)``, (batch, queries, classes)."""
+        return scores
 
     def score_objects(
         self,

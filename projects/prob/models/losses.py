@@ -56,7 +56,7 @@ class Matches(NamedTuple):
 
 def require_finite(*outputs: Tensor) -> None:
     if not all(tensor.isfinite().all() for tensor in outputs):
-        raise FloatingPointError("The model's outputs are not finite. Lower the learning rate.")
+        raise FloatingPointError("The model's outputs are not finite.")
 
 
 def _generalized_iou(first: Tensor, second: Tensor, aligned: bool) -> Tensor:
@@ -68,7 +68,8 @@ def _generalized_iou(first: Tensor, second: Tensor, aligned: bool) -> Tensor:
 class SetCriterion:
     """Deformable DETR's set loss, with PROB's unknown column and objectness term.
 
-    The class, L1 and GIoU weights are the matching costs too.
+    The class, L1 and GIoU weights are the matching costs too. Without ``unmatched_as_unknown``, a query that
+    has no object is background, as in plain Deformable DETR.
     """
 
     cls_weight: float = 2.0
@@ -76,6 +77,7 @@ class SetCriterion:
     giou_weight: float = 2.0
     objectness_weight: float = 8e-4
     unknown_weight: float = 0.1
+    unmatched_as_unknown: bool = True
     focal_alpha: float = 0.25
     focal_gamma: float = 2.0
     embed_dims: int = 256  # the head fills it in
@@ -106,10 +108,10 @@ class SetCriterion:
     def __call__(self, outputs: QueryOutputs, targets: Targets) -> dict[str, Tensor]:
         """Each weighted loss by layer, (layers,), divided by the ranks' mean number of objects."""
         layer, image, query, target = matches = self.match(outputs, targets)
-        unknown = outputs.logits.shape[-1] - 1
-        labels = torch.full_like(outputs.distances, unknown, dtype=torch.long)
-        labels[layer, image, query] = targets.labels[image, target]
-        positives = torch.nn.functional.one_hot(labels, unknown + 1).float()
+        positives = torch.zeros_like(outputs.logits)
+        positives[..., -1] = self.unmatched_as_unknown
+        positives[layer, image, query, -1] = 0
+        positives[layer, image, query, targets.labels[image, target]] = 1
         focal = sigmoid_focal_loss(outputs.logits, positives, self.focal_alpha, self.focal_gamma).sum((1, 2))
         sums = self.weighted_sums(focal, outputs.boxes, outputs.distances, targets, matches)
         objects = reduce_mean(focal.new_tensor(sum(targets.counts))).clamp(min=1)

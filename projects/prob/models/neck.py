@@ -7,7 +7,10 @@ from mmdet.registry import MODELS
 from torch import Tensor, nn
 from torch.nn import functional
 
+from ..ops.linear import is_eager
+
 _BAND = 512  # cells
+_ALL = slice(0, None)
 
 
 def local_affinity(features: Tensor, window: int) -> Tensor:
@@ -22,15 +25,18 @@ def local_affinity(features: Tensor, window: int) -> Tensor:
     unit = functional.normalize(features.flatten(2).mT, dim=-1)
     reach = window // 2 * (columns + 1)
 
-    def in_band(image: Tensor, start: int) -> Tensor:
+    def among(images: Tensor, band: slice, near: slice) -> Tensor:
+        places = (neighbours[band] - near.start).clamp(min=0).expand(*images.shape[:-2], -1, -1)
+        return (images[..., band, :] @ images[..., near, :].mT).gather(-1, places)
+
+    def by_bands(image: Tensor) -> Tensor:
         """A band of cells meets only those near it, so the cost grows with the map, not with its square."""
-        band, first = slice(start, start + _BAND), max(start - reach, 0)
-        return (image[band] @ image[first : band.stop + reach].T).gather(
-            1, (neighbours[band] - first).clamp(min=0)
+        bands = (slice(start, start + _BAND) for start in range(0, rows * columns, _BAND))
+        return torch.cat(
+            [among(image, band, slice(max(band.start - reach, 0), band.stop + reach)) for band in bands]
         )
 
-    starts = range(0, rows * columns, _BAND)
-    cosines = torch.stack([torch.cat([in_band(image, start) for start in starts]) for image in unit])
+    cosines = torch.stack(list(map(by_bands, unit))) if is_eager() else among(unit, _ALL, _ALL)
     return cosines.masked_fill(neighbours < 0, 0).unflatten(1, (rows, columns))
 
 

@@ -73,11 +73,15 @@ class ProbObjectnessHead(nn.Module):
         if self.training:
             with torch.no_grad():
                 self._update(queries.mean(0), queries.T.cov(correction=0))
+        return (queries - self.mean) @ self.whitening()
+
+    def whitening(self) -> Tensor:
+        """For ``full``: the matrix that gives centred queries the covariance I."""
         covariance = self.covariance.clone()
         variances = covariance.diagonal()
         variances += (self.shrinkage * variances.mean()).clamp(min=1e-12)
-        factor = torch.linalg.cholesky(covariance)
-        return torch.linalg.solve_triangular(factor, (queries - self.mean).T, upper=False).T
+        factor, identity = torch.linalg.cholesky(covariance), torch.eye(self.embed_dims).to(covariance)
+        return torch.linalg.solve_triangular(factor, identity, upper=False).T
 
     def _update(self, mean: Tensor, covariance: Tensor) -> None:
         # Averaged over ranks, so that all hold the same Gaussian at every step.

@@ -8,17 +8,19 @@ from mmdet.models.layers import DeformableDetrTransformerDecoderLayer
 from mmdet.registry import MODELS
 from mmdet.structures.bbox import bbox_cxcywh_to_xyxy
 from torch import Tensor, nn
-from torchvision.ops import nms
 
+from ..ops.suppression import distinct_first
+from .found import rows_of
 from .proposal_head import ProposalHead
 
 _CANDIDATES_PER_QUERY = 4
 
 
-def _anchors(rows: int, columns: int, side: float, device: torch.device) -> Tensor:
+def cell_boxes(rows: int, columns: int, side: float, device: torch.device) -> Tensor:
+    """A square of ``side`` cells around each cell, as cx cy w h in fractions of the map."""
     ys, xs = torch.meshgrid(*(torch.arange(n, device=device) + 0.5 for n in (rows, columns)), indexing="ij")
     sides = torch.full_like(xs, side)
-    return torch.stack([xs, ys, sides, sides], dim=-1).flatten(0, 1) / xs.new_tensor([columns, rows] * 2)
+    return torch.stack([xs / columns, ys / rows, sides / columns, sides / rows], dim=-1).flatten(0, 1)
 
 
 def _standardised(boxes: Tensor) -> Tensor:
@@ -56,15 +58,15 @@ class ProposalDecoder(nn.Module):
         self.box_embedding = nn.Sequential(nn.Linear(4, width), nn.GELU(), nn.Linear(width, width))
 
     def forward(self, maps: Sequence[Tensor], head: ProposalHead, num_queries: int) -> dict[str, Any]:
-        """The arguments of the head's ``loss`` and ``predict``."""
+        """The arguments of the head's ``loss`` and ``find``."""
         shapes, device = [tuple(item.shape[2:]) for item in maps], maps[0].device
         cells = self.norm(torch.cat([item.flatten(2).mT for item in maps], dim=1))
-        anchors = torch.cat([_anchors(rows, columns, self.anchor_side, device) for rows, columns in shapes])
+        anchors = torch.cat([cell_boxes(rows, columns, self.anchor_side, device) for rows, columns in shapes])
         proposals = head.propose(cells, anchors)
         scores, boxes = head.rescored(proposals.logits.detach().sigmoid()).amax(-1), proposals.boxes.detach()
         count = self.train_queries if self.training and self.train_queries else num_queries
-        chosen = self._choose(scores, boxes, count)[..., None]
-        queries, boxes = cells.take_along_dim(chosen, 1), boxes.take_along_dim(chosen, 1)
+        chosen = self._choose(scores, boxes, count)
+        queries, boxes = rows_of(cells, chosen), rows_of(boxes, chosen)
 
         hidden_states, references = list[Tensor](), list[Tensor]()
         for layer in self.layers:
@@ -84,9 +86,7 @@ class ProposalDecoder(nn.Module):
 
     def _choose(self, scores: Tensor, boxes: Tensor, count: int) -> Tensor:
         """The indices of the cells, (batch, queries)."""
-        scores, candidates = scores.topk(min(_CANDIDATES_PER_QUERY * count, scores.shape[1]))
-        corners = bbox_cxcywh_to_xyxy(boxes.take_along_dim(candidates[..., None], 1))
-        repeated = torch.ones_like(candidates)
-        for image in range(len(scores)):
-            repeated[image, nms(corners[image], scores[image], self.max_overlap)] = 0
-        return candidates.gather(1, repeated.argsort(dim=1, stable=True)[:, :count])
+        cells = scores.shape[1]
+        candidates = scores.topk(min(_CANDIDATES_PER_QUERY * count, cells)).indices
+        corners = bbox_cxcywh_to_xyxy(rows_of(boxes, candidates))
+        return rows_of(candidates, distinct_first(corners, self.max_overlap, min(count, cells))[0])

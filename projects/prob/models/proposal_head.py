@@ -7,14 +7,14 @@ import torch
 from mmdet.registry import MODELS
 from mmdet.structures import DetDataSample
 from torch import Tensor
-from torchvision.ops import batched_nms
 
+from ..ops.suppression import distinct_first
+from .found import EMPTY, Found
 from .head import PROBHead, by_layer_name
 from .losses import Targets
 from .one_to_many import OneToManyCriterion
 
 _MAX_LOG_STEP = 4  # a side changes at most about 50-fold in one step
-_CANDIDATES_PER_RESULT = 10
 
 
 class Proposals(NamedTuple):
@@ -42,6 +42,7 @@ class ProposalHead(PROBHead):
     criterion_type = OneToManyCriterion
     criterion: OneToManyCriterion
     initial_box = (0, 0, 0, 0)
+    candidates_per_result = 10
 
     def __init__(self, test_cfg: dict | None = None, **config: Any) -> None:
         super().__init__(test_cfg=test_cfg, **config)
@@ -50,7 +51,6 @@ class ProposalHead(PROBHead):
         self.unknown_scale = test_cfg.get("unknown_scale", 1.0)
         self.weigh_unknown = test_cfg.get("weigh_unknown", True)
         self.likeness_power = test_cfg.get("likeness_power", 2 / 3)
-        self.silent_labels: list[int] = []  # those that another head answers for
 
     def regress(self, queries: Tensor, references: Tensor) -> Tensor:
         """Steps count in the reference box's own size, so that small and large objects are alike."""
@@ -60,7 +60,7 @@ class ProposalHead(PROBHead):
         return torch.cat([centres, sizes], dim=-1)
 
     def propose(self, cells: Tensor, anchors: Tensor) -> Proposals:
-        anchors = anchors.expand(len(cells), -1, -1)
+        anchors = anchors.expand(cells.shape[0], -1, -1)
         return Proposals(self.classifier(cells).float(), self.regress(cells, anchors), anchors)
 
     def loss(
@@ -98,12 +98,15 @@ class ProposalHead(PROBHead):
             unknown = unknown ** (1 - self.likeness_power) * likeness**self.likeness_power * (1 - best) ** 2
         return torch.cat([known, unknown], dim=-1)
 
-    def best_pairs(self, scores: Tensor, corners: Tensor) -> tuple[Tensor, Tensor]:
+    def final_scores(self, scores: Tensor) -> Tensor:
         scores = self.rescored(scores)
-        scores[:, -1] = (self.unknown_scale * scores[:, -1]).clamp(max=1)
-        scores[:, self.silent_labels] = -1
-        queries, columns = scores.shape
-        pairs_left = queries * (columns - len(self.silent_labels))
-        best, pairs = scores.flatten().topk(min(_CANDIDATES_PER_RESULT * self.max_per_img, pairs_left))
-        kept = batched_nms(corners[pairs // columns], best, pairs % columns, self.nms_iou)[: self.max_per_img]
-        return best[kept], pairs[kept]
+        return torch.cat([scores[..., :-1], (self.unknown_scale * scores[..., -1:]).clamp(max=1)], dim=-1)
+
+    def find(self, hidden_states: Tensor, references: Sequence[Tensor], **earlier_stages: Any) -> Found:
+        found = super().find(hidden_states, references)
+        # Each class's boxes move to a place of their own, where they meet no others.
+        extent = found.boxes.amax((1, 2), keepdim=True) - found.boxes.amin((1, 2), keepdim=True)
+        apart = found.boxes + found.labels[..., None] * extent
+        places, distinct = distinct_first(apart, self.nms_iou, min(self.max_per_img, apart.shape[1]))
+        found = found.take(places)
+        return found._replace(scores=found.scores.where(distinct, EMPTY))

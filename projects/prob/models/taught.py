@@ -6,12 +6,11 @@ import torch
 from mmdet.registry import MODELS
 from mmdet.structures import DetDataSample
 from mmdet.structures.bbox import bbox_overlaps
-from mmengine.structures import InstanceData
 from torch import Tensor, nn
 
 from .appearance import Looks
 from .detector import PROBDETR
-from .head import box_scale
+from .found import EMPTY, Found
 from .proposal_head import ProposalHead
 
 _SAME_OBJECT = 0.5  # the share of an unknown box that lies in a taught one
@@ -19,8 +18,8 @@ USUAL_THRESHOLD = 0.25  # for a taught class
 _RESERVED = 5  # places in the results
 
 
-def _best_first(found: InstanceData) -> InstanceData:
-    return found[found.scores.argsort(descending=True, stable=True)]
+def _best(found: Found, merits: Tensor, most: int | None = None) -> Found:
+    return found.take(merits.argsort(descending=True)[:, :most])
 
 
 @MODELS.register_module()
@@ -53,30 +52,26 @@ class TaughtDETR(PROBDETR):
         self.earlier.eval()
         return self
 
-    def predict_from_features(
-        self, features: tuple[Tensor, ...], data_samples: list[DetDataSample], rescale: bool = True
-    ) -> list[InstanceData]:
+    def find(self, features: tuple[Tensor, ...], data_samples: list[DetDataSample] | None = None) -> Found:
         self.earlier.precision = self.precision
-        earlier = self.earlier.predict_from_features(features, data_samples, rescale)
-        taught = super().predict_from_features(features, data_samples, rescale)
-        for found, feature_map, sample in zip(taught, features[-1], data_samples, strict=True):
-            fits = self.looks.fit(
-                feature_map, found.bboxes / found.bboxes.new_tensor(box_scale(sample, rescale))
-            )
-            found.scores = (
-                found.scores * fits.gather(1, found.labels[:, None] - self._earlier_unknown)[:, 0]
-            ).sqrt()
-        return list(map(self._joined, earlier, taught))
+        earlier, taught = self.earlier.find(features, data_samples), super().find(features, data_samples)
+        fits = self.looks.fit(features[-1], taught.boxes)
+        scores = taught.scores * fits.gather(2, taught.labels[..., None] - self._earlier_unknown)[..., 0]
+        taught = taught._replace(scores=scores.sqrt().where(taught.scores != EMPTY, EMPTY))
+        return self._joined(earlier, _best(taught, taught.scores))
 
-    def _joined(self, earlier: InstanceData, taught: InstanceData) -> InstanceData:
-        is_unknown = earlier.labels == self._earlier_unknown
+    def _joined(self, earlier: Found, taught: Found) -> Found:
+        is_unknown = (earlier.labels == self._earlier_unknown) & (earlier.scores != EMPTY)
         # As in the head's own unknown score, what looks much like a known class is not unknown.
-        within = bbox_overlaps(earlier.bboxes, taught.bboxes, "iof") > _SAME_OBJECT
-        claims = (within & (taught.scores >= USUAL_THRESHOLD)) * taught.scores
-        earlier.scores = earlier.scores * torch.where(is_unknown, (1 - claims.amax(1)) ** 2, 1)
-        earlier.labels = earlier.labels.masked_fill(is_unknown, self._unknown)
-        joined = InstanceData.cat([_best_first(taught), earlier])
-        places = torch.arange(len(joined), device=joined.scores.device)
+        within = bbox_overlaps(earlier.boxes, taught.boxes, "iof", eps=1e-12) > _SAME_OBJECT
+        claims = within * (taught.scores * (taught.scores >= USUAL_THRESHOLD))[:, None]
+        earlier = earlier._replace(
+            scores=earlier.scores * torch.where(is_unknown, (1 - claims.amax(2)) ** 2, 1),
+            labels=earlier.labels.masked_fill(is_unknown, self._unknown),
+        )
+        joined = Found(*(torch.cat(columns, 1) for columns in zip(taught, earlier, strict=True)))
         # Two heads' weak scores do not compare, and weak unknowns would crowd out every weak taught box.
-        wanted = (joined.scores + (places < _RESERVED)).argsort(descending=True, stable=True)
-        return _best_first(joined[wanted[: self.bbox_head.max_per_img]])
+        places = torch.arange(joined.scores.shape[1], device=joined.scores.device)
+        reserved = (places < _RESERVED) & (joined.scores != EMPTY)
+        wanted = _best(joined, joined.scores + reserved, self.bbox_head.max_per_img)
+        return _best(wanted, wanted.scores)
