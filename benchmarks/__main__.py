@@ -5,13 +5,14 @@ import warnings
 
 import torch
 
-from . import attention, commands, model
+from . import attention, commands, exported, model
 
 SECTIONS = {
     "attention": attention.report,
     "inference": model.report_inference,
     "training": model.report_training,
     "variants": model.report_variants,
+    "onnx": exported.report,
     "data": commands.report_data,
     "commands": commands.report_commands,
 }

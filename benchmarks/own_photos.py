@@ -28,7 +28,7 @@ from prob_owod.evaluation.scoring import evaluate, objects_of
 from prob_owod.models.feature_cache import FeatureCache
 from prob_owod.workflows.detector import Detector
 from prob_owod.workflows.predict import as_detections, look_at_records
-from prob_owod.zoo.shipped import DEFAULT_MODEL
+from prob_owod.zoo.index import DEFAULT_MODEL
 
 from .commands import PROB
 

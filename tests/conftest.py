@@ -1,4 +1,9 @@
+import gc
 import os
+import runpy
+
+if "PYTEST_XDIST_WORKER" in os.environ:
+    os.environ["OMP_NUM_THREADS"] = "1"  # threads that wait for a core slow everything down severalfold
 
 import torch
 
@@ -8,12 +13,15 @@ if not torch.cuda.is_available():
 import huggingface_hub.constants
 import pytest
 from hypothesis import settings
+from loopback import FileServer
+from miniature import write_miniature
 from support import SHARED, shrunk_demo, write_tiny_scenes
 
 from prob_owod.workflows.run import run_recipe
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
+gc.freeze()  # MMEngine collects for every dataset, and would go through the libraries' million objects
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -21,6 +29,7 @@ def own_feature_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("HF_HOME", huggingface_hub.constants.HF_HOME)  # by default it would move too
         patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("PROB_MIRROR", "file:///no-test-downloads-from-the-real-hosts")
         yield
 
 
@@ -35,6 +44,26 @@ def shared():
 @pytest.fixture(scope="session")
 def scenes(tmp_path_factory):
     return write_tiny_scenes(tmp_path_factory.mktemp("scenes"))
+
+
+@pytest.fixture(scope="session")
+def miniature(tmp_path_factory):
+    return write_miniature(tmp_path_factory.mktemp("miniature"))
+
+
+@pytest.fixture
+def server(tmp_path, monkeypatch):
+    """Stands in for every download's host, and gives the test an empty cache."""
+    with FileServer(tmp_path / "served") as served:
+        monkeypatch.setenv("PROB_MIRROR", served.address)
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+        yield served
+
+
+@pytest.fixture(scope="session")
+def standin(shared):
+    return runpy.run_path(str(shared / "parity/standin.py"))
 
 
 @pytest.fixture(scope="session")

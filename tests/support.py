@@ -1,6 +1,7 @@
 """Builders that several test files share."""
 
 import json
+import os
 import subprocess
 import sys
 from contextlib import contextmanager
@@ -69,10 +70,10 @@ def run(*command, ok=True):
     return result
 
 
-def run_on_two_ranks(config):
-    loopback = ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
-    torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", *loopback]
-    run("env", "GLOO_SOCKET_IFNAME=lo", *torchrun, REPOSITORY / "tests/two_ranks.py", config)
+def on_two_ranks(script, *arguments, ok=True):
+    """``script`` is one in tools/."""
+    settings = ["GLOO_SOCKET_IFNAME=lo", f"PATH={Path(PROB).parent}:{os.environ['PATH']}"]
+    return run("env", *settings, REPOSITORY / "tools" / script, *arguments, ok=ok)
 
 
 def refusal(*arguments):

@@ -1,10 +1,8 @@
 import os
-import threading
-from functools import partial
-from http.server import HTTPServer, SimpleHTTPRequestHandler
 
 import pytest
 import torch
+from loopback import kept_in
 from mmengine import Config
 from mmengine.runner import CheckpointLoader
 from safetensors import safe_open
@@ -92,24 +90,18 @@ def test_a_truncated_file_is_refused(finished_run, tmp_path, name, length):
         load_model(tmp_path / name)
 
 
-def test_a_refused_download_leaves_the_cache_empty(tmp_path, monkeypatch):
+def test_a_refused_download_leaves_the_cache_empty(server, tmp_path, monkeypatch):
     monkeypatch.setenv("TORCH_HOME", str(tmp_path))
-    monkeypatch.setenv("no_proxy", "127.0.0.1")
-    torch.save({"x": torch.ones(1)}, tmp_path / "good.pth")
-    torch.save({"x": Reduces(os.getcwd, ())}, tmp_path / "bad.pth")
-    with HTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=tmp_path)) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        address = f"http://127.0.0.1:{server.server_port}"
-        for name, message in (("bad", "refused"), ("absent", "Fetch it by hand")):
-            with pytest.raises(InputError, match=message):
-                CheckpointLoader.load_checkpoint(f"{address}/{name}.pth")
-        assert not any((tmp_path / "hub/checkpoints").iterdir())
-        assert CheckpointLoader.load_checkpoint(f"{address}/good.pth")["x"] == 1
-        server.shutdown()
+    torch.save({"x": torch.ones(1)}, server.folder / "good.pth")
+    torch.save({"x": Reduces(os.getcwd, ())}, server.folder / "bad.pth")
+    for name, message in (("bad", "refused"), ("absent", "Fetch it by hand")):
+        with pytest.raises(InputError, match=message):
+            CheckpointLoader.load_checkpoint(f"{server.address}/{name}.pth")
+    assert not kept_in(tmp_path / "hub/checkpoints")
+    assert CheckpointLoader.load_checkpoint(f"{server.address}/good.pth")["x"] == 1
 
 
-@pytest.mark.parametrize("tidy", [True, False])
-def test_text_stays_text_in_a_config(tmp_path, tidy):
+def test_text_stays_text_in_a_config(tmp_path):
     names = [
         "it's",
         '"',
@@ -123,7 +115,7 @@ def test_text_stays_text_in_a_config(tmp_path, tidy):
         "_base_ = 1",
     ]
     config = {"names": names, "nested": {"scale": (1, 2), "items": [{"a": None}]}}
-    text = config_to_python(config, tidy)
+    text = config_to_python(config)
     (tmp_path / "config.py").write_text(text, "utf-8")
     assert Config.fromfile(tmp_path / "config.py").to_dict() == config
     assert config_from_python(text) == config

@@ -26,7 +26,7 @@ from prob_owod.errors import InputError
 from prob_owod.evaluation.matching import Detections
 from prob_owod.workflows.recipe import load_recipe, plan_stages
 from prob_owod.workflows.selection import has_contrast, worth_showing
-from prob_owod.zoo.shipped import DEFAULT_MODEL, model_path
+from prob_owod.zoo.index import DEFAULT_MODEL, model_path
 
 
 def boxes_by_file(path):

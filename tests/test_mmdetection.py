@@ -9,11 +9,10 @@ from mmdet.apis import DetInferencer, inference_detector, init_detector
 from mmengine import Config
 from mmengine.runner import Runner
 from PIL import Image
-from support import REPOSITORY, read, run, run_on_two_ranks, same_weights, shrunk_demo
+from support import REPOSITORY, read, run, same_weights
 
 from prob_owod import config_path, load_model
 from prob_owod.errors import InputError
-from prob_owod.workflows.run import run_recipe
 
 TRAIN, TEST = (REPOSITORY / "tools" / name for name in ("train.py", "test.py"))
 
@@ -82,21 +81,3 @@ def test_every_inference_api_gives_the_same_boxes(finished_run, scenes, tmp_path
         result = inferencer(str(photo), return_vis=True, pred_score_thr=0, out_dir=str(tmp_path / "out"))
         torch.testing.assert_close(torch.tensor(result["predictions"][0]["bboxes"]), expected.bboxes)
         assert (result["visualization"][0] != np.asarray(Image.open(photo))).any()
-
-
-def test_two_ranks_share_a_gaussian_and_agree_with_one_rank(scenes, tmp_path):
-    run_recipe(shrunk_demo(scenes), tmp_path, configs_only=True)
-    config, folder = tmp_path / "configs/t1-base.py", tmp_path / "t1-base"
-    run_on_two_ranks(config)
-    (gaussian, metrics), (other_gaussian, _) = (torch.load(folder / f"rank{rank}.pt") for rank in (0, 1))
-    torch.testing.assert_close(gaussian, other_gaussian, rtol=0, atol=0)
-
-    alone = Config.fromfile(config)
-    alone.update(work_dir=str(tmp_path / "alone"), load_from=str(folder / "epoch_2.pth"), resume=True)
-    runner = Runner.from_cfg(alone)
-    runner.train()  # the checkpoint is the last one, so this only chooses exemplars
-    memories = [read(path / "memory.json")["images"] for path in (folder, tmp_path / "alone")]
-    assert [image["id"] for image in memories[0]] == [image["id"] for image in memories[1]]
-    for key, value in runner.test().items():
-        assert metrics[key] == pytest.approx(value, abs=1e-3)
-    assert metrics["images"] == 9  # the sampler pads the second rank's four

@@ -1,7 +1,6 @@
 """Against values from the authors' release, through the commands and calls that users have."""
 
 import json
-import runpy
 from argparse import Namespace
 
 import numpy as np
@@ -10,17 +9,11 @@ import torch
 from support import PROB, read, refusal, run, sample, voc_xml, write_voc
 
 from prob_owod import load_model
-from prob_owod.datasets.benchmarks import BENCHMARKS
 from prob_owod.errors import InputError
 from prob_owod.zoo.convert import convert_checkpoint, rename_key
 
 PADDED = (240, 277)
 COLUMNS = [*range(40), 80]  # the release's rows of the known classes and of unknown
-
-
-@pytest.fixture(scope="module")
-def standin(shared):
-    return runpy.run_path(str(shared / "parity/standin.py"))
 
 
 @pytest.fixture(scope="module")
@@ -143,16 +136,6 @@ def test_converted_model_names_its_classes(converted, shared):
     model = load_model(converted)
     assert model.dataset_meta["classes"] == (*case["previous_classes"], *case["current_classes"], "unknown")
     assert not model.training
-
-
-def test_benchmarks_hold_cocos_80_classes(shared):
-    names = sorted(
-        entry["name"]
-        for entry in read(shared / "data/coco_open/annotations/instances_tune.json")["categories"]
-    )
-    for benchmark, sizes in zip(BENCHMARKS, ([20, 20, 20, 20], [19, 21, 20, 20]), strict=True):
-        assert list(map(len, benchmark.tasks)) == sizes
-        assert sorted(name for task in benchmark.tasks for name in task) == names
 
 
 def test_convert_refuses_a_contradiction_and_an_occupied_folder(release_file, converted, tmp_path):

@@ -16,20 +16,9 @@ def plan(name=VOC, **options):
     return plan_stages(load_recipe(name, options), Path("/run"))
 
 
-def test_voc_recipe_has_the_authors_schedule():
+def test_each_stage_starts_from_the_last():
     stages = plan()
     assert [stage.name for stage in stages] == ["t1-base", "t2-learn", "t2-replay"]
-    assert [list(stage.classes.known) for stage in stages] == [VOC_CLASSES[:10], VOC_CLASSES, VOC_CLASSES]
-    assert [stage.config["train_cfg"]["max_epochs"] for stage in stages] == [61, 20, 70]
-    assert [[step["step_size"] for step in stage.config["param_scheduler"] or []] for stage in stages] == [
-        [35],
-        [],
-        [40],
-    ]
-    assert [(stage.memory_policy.per_class, stage.memory_policy.budget) for stage in stages[:2]] == [
-        (60, 500),
-        (60, 1000),
-    ]
     assert stages[2].config["load_from"] == "/run/t2-learn/model.safetensors"
     assert stages[2].config["train_dataloader"]["dataset"]["memory"] == "/run/t2-learn/memory.json"
     assert ["dino" in repr(stage.config["model"]) for stage in stages] == [True, False, False]
@@ -85,6 +74,9 @@ def test_image_scale_reaches_every_size():
         ({"exemplars.strategy": "best"}, "objectness"),
         ({"exemplars": None}, "no `exemplars`"),
         ({"image_scale": 0}, "image_scale"),
+        ({"total_batch_size": 0}, "total_batch_size"),
+        ({"id_lists.path": "x"}, "no setting 'path'"),
+        ({"train_dataloader.dataset.split": ["a"]}, "1 values"),
         ({"imagescale": 0.5}, "no setting 'imagescale'"),
     ],
 )

@@ -157,7 +157,7 @@ def test_three_increments_with_random_exemplars_and_the_full_gaussian(scenes, tm
 
 
 def test_the_papers_model_runs_voc_10_10_on_photographs(shared, tmp_path):
-    options = {"train_cfg.max_epochs": 1, "image_scale": 0.1, "exemplars.budget_per_class": 1}
+    options = {"train_cfg.max_epochs": 1, "image_scale": 0.06, "exemplars.budget_per_class": 1}
     data = ["--data-root", shared / "data/voc2007_sample"]
     output = run(
         PROB, "run", "prob-r50-in1k-voc-10+10", *data, "--work-dir", tmp_path, *cfg_options(options)

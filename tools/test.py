@@ -1,10 +1,6 @@
-"""MMDetection's own tools/test.py, made to run without mmcv's compiled ops."""
+"""MMDetection's own tools/test.py, with the same options."""
 
-import runpy
-from importlib.resources import files
-
-from prob_owod.process import keep_freed_memory
+from prob_owod.engine.tools import run_tool
 
 if __name__ == "__main__":
-    keep_freed_memory()
-    runpy.run_path(str(files("mmdet") / ".mim" / "tools" / "test.py"), run_name="__main__")
+    run_tool("test.py")

@@ -6,30 +6,7 @@ data_root = "data/VOCdevkit"
 train_dataloader = dict(dataset=dict(split="trainval"))
 test_dataloader = dict(dataset=dict(split="test"))
 
-tasks = [
-    [
-        "aeroplane",
-        "bicycle",
-        "bird",
-        "boat",
-        "bottle",
-        "bus",
-        "car",
-        "cat",
-        "chair",
-        "cow",
-        "diningtable",
-        "dog",
-        "horse",
-        "motorbike",
-        "person",
-        "pottedplant",
-        "sheep",
-        "sofa",
-        "train",
-        "tvmonitor",
-    ]
-]
+tasks = __import__("prob_owod").benchmark_tasks("VOC")
 stages = dict(base=dict(epochs=4, lr=2e-3, warmup_steps=50, anneal=True))
 
 test_evaluator = [dict(type="OWODMetric", ap="11-point")]

@@ -67,5 +67,5 @@ optim_wrapper = dict(
     paramwise_cfg=dict(
         custom_keys=dict(sampling_offsets=dict(lr_mult=0.1), reference_points=dict(lr_mult=0.1))
     ),
-    accumulative_counts=4,  # one process stands in for the paper's 4 GPUs of 5 images each
 )
+total_batch_size = 20  # the paper's 4 GPUs of 5 images each

@@ -11,7 +11,10 @@ default_hooks = dict(
     visualization=dict(type="DetVisualizationHook"),
 )
 visualizer = dict(type="DetLocalVisualizer", vis_backends=[dict(type="LocalVisBackend")], name="visualizer")
-env_cfg = dict(dist_cfg=dict(backend="nccl"))
+# The other ranks wait while the first checks every image.
+env_cfg = dict(dist_cfg=dict(backend="nccl", timeout=7200))
+# MMEngine's default, but for the device, which the model already has and which may be a CPU.
+model_wrapper_cfg = dict(type="MMDistributedDataParallel", device_ids=None, broadcast_buffers=False)
 
 train_cfg = dict(by_epoch=True)
 test_cfg = dict(type="TestLoop")

@@ -42,7 +42,7 @@ del _attention, _deformable, _ffn
 optim_wrapper = dict(
     optimizer=dict(fused=True),
     paramwise_cfg=dict(custom_keys=dict(sampling_offsets=dict(lr_mult=1.0))),
-    accumulative_counts=1,
+    accumulative_counts=1,  # a step for each batch, whatever its size
 )
 train_dataloader = dict(
     batch_size=16,

@@ -2,7 +2,7 @@
 
 _base_ = ["../_base_/dinov2-s-on-voc.py"]
 
-tasks = [_base_.tasks[0][:10], _base_.tasks[0][10:]]
+tasks = __import__("prob_owod").benchmark_tasks("VOC 10+10")
 stages = dict(
     learn=dict(epochs=3, lr=1e-3, warmup_steps=50, anneal=True),
     replay=dict(epochs=4, lr=5e-4, warmup_steps=20, anneal=True),

@@ -2,5 +2,5 @@
 
 _base_ = ["prob-dinov2-s-voc-10+10.py"]
 
-tasks = [_base_.tasks[0] + _base_.tasks[1][:5], _base_.tasks[1][5:]]
+tasks = __import__("prob_owod").benchmark_tasks("VOC 15+5")
 stages = dict(learn=dict(epochs=4, lr=5e-4))

@@ -2,5 +2,5 @@
 
 _base_ = ["prob-dinov2-s-voc-10+10.py"]
 
-tasks = [_base_.tasks[0] + _base_.tasks[1][:9], _base_.tasks[1][9:]]
+tasks = __import__("prob_owod").benchmark_tasks("VOC 19+1")
 stages = dict(learn=dict(epochs=6, lr=3e-4, warmup_steps=20))

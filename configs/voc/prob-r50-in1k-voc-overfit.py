@@ -2,7 +2,7 @@
 
 _base_ = "prob-r50-in1k-voc-10+10.py"
 
-tasks = [_base_.tasks[0] + _base_.tasks[1]]
+tasks = __import__("prob_owod").benchmark_tasks("VOC")
 stages = dict(base=dict(epochs=160, lr=2e-4, backbone_lr=2e-5, lr_drop=130))
 exemplars = None
 image_scale = 0.24
@@ -31,9 +31,9 @@ train_dataloader = dict(
 )
 test_dataloader = dict(num_workers=0, dataset=dict(split="trainval", indices=8))
 
+total_batch_size = 2
 optim_wrapper = dict(
     # In so few steps, a reference point at a tenth of the rate would hardly move towards its object.
     paramwise_cfg=dict(custom_keys=dict(reference_points=dict(lr_mult=1.0))),
-    accumulative_counts=1,
 )
 default_hooks = dict(checkpoint=dict(interval=20))

@@ -6,21 +6,7 @@ data_root = "data/VOCdevkit"
 train_dataloader = dict(dataset=dict(split="trainval"))
 test_dataloader = dict(dataset=dict(split="test"))
 
-tasks = [
-    ["aeroplane", "bicycle", "bird", "boat", "bottle", "bus", "car", "cat", "chair", "cow"],
-    [
-        "diningtable",
-        "dog",
-        "horse",
-        "motorbike",
-        "person",
-        "pottedplant",
-        "sheep",
-        "sofa",
-        "train",
-        "tvmonitor",
-    ],
-]
+tasks = __import__("prob_owod").benchmark_tasks("VOC 10+10")
 stages = dict(
     base=dict(epochs=61, lr=2e-4, backbone_lr=2e-5, lr_drop=35),
     learn=dict(epochs=20, lr=2e-5, backbone_lr=2e-5),

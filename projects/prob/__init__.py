@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from .compat import allow_missing_mmcv_ops
 from .configs import config_path
+from .datasets.benchmarks import benchmark_tasks
 from .process import no_collection
 
 if TYPE_CHECKING:
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
     from .workflows.detector import Detector
     from .zoo.loading import load_model
 
-__all__ = ["Detector", "accelerate", "config_path", "load_model"]
+__all__ = ["Detector", "accelerate", "benchmark_tasks", "config_path", "load_model"]
 _IMPORTED_ON_USE = {
     "Detector": ".workflows.detector",
     "accelerate": ".models.acceleration",

@@ -67,7 +67,11 @@ def read_json(path: Path, object_hook: Callable[[dict], Any] | None = None) -> A
 
 
 def refuse_overwriting(output: Path | None, inputs: Iterable[Path | None]) -> None:
-    if output and output.exists() and any(path and output.samefile(path) for path in inputs):
+    if (
+        output
+        and output.exists()
+        and any(path and path.exists() and output.samefile(path) for path in inputs)
+    ):
         raise InputError(f"Saving to {output} would overwrite the input. Name another file.")
 
 

@@ -7,6 +7,7 @@ check_opencv()
 from .datasets.batch_views import collate_one_view  # noqa: E402
 from .datasets.dataset import OWODDataset  # noqa: E402
 from .engine import checkpoints  # noqa: E402
+from .engine.batch_hook import TotalBatchHook  # noqa: E402
 from .engine.cache_hook import FeatureCacheHook  # noqa: E402
 from .engine.memory_hook import ExemplarMemoryHook  # noqa: E402
 from .engine.optimizer import FusedAdamW, timm_muon  # noqa: E402
@@ -22,6 +23,8 @@ from .models.objectness import ProbObjectnessHead  # noqa: E402
 from .models.proposal_decoder import ProposalDecoder  # noqa: E402
 from .models.proposal_head import ProposalHead  # noqa: E402
 from .models.taught import TaughtDETR  # noqa: E402
+from .zoo.index import ZOO_SCHEME  # noqa: E402
+from .zoo.loading import load_from_zoo  # noqa: E402
 
 __all__ = [
     "PROBDETR",
@@ -41,8 +44,9 @@ __all__ = [
     "PseudoLabelHook",
     "TaskStageHook",
     "TaughtDETR",
+    "TotalBatchHook",
     "collate_one_view",
     "timm_muon",
 ]
 
-checkpoints.register_loaders()
+checkpoints.register_loaders({ZOO_SCHEME: load_from_zoo})

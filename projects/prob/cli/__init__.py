@@ -6,7 +6,7 @@ import warnings
 import typer
 
 from ..errors import InputError
-from . import check, demo, detect, evaluate, options, run, teach, train, zoo
+from . import check, demo, detect, evaluate, export, options, run, teach, train, zoo
 
 app = typer.Typer(
     help="PROB: detect known objects, flag unknown ones, and learn them later.",
@@ -22,6 +22,7 @@ app.command("demo")(demo.demo)
 app.command("run")(run.run)
 app.command("eval")(evaluate.evaluate)
 app.command("check")(check.check)
+app.command("export")(export.export)
 app.add_typer(zoo.app, name="zoo")
 
 

@@ -6,19 +6,25 @@ from typing import Annotated
 import typer
 
 from ..errors import InputError
+from .options import IdListFolder
 
 
 def check(
     data: Annotated[Path, typer.Argument(help="A dataset's folder, or a COCO file.")],
     split: Annotated[str | None, typer.Option(help="By default every split.")] = None,
     json: Annotated[Path | None, typer.Option(help="Save the counts and every problem to this file.")] = None,
+    id_lists: IdListFolder = None,
 ) -> None:
     """Count what a dataset holds, and list what is wrong with it."""
+    from ..datasets.id_lists import IdLists
     from ..datasets.reading import read_leniently, split_names
     from ..files import refuse_overwriting, write_json
     from ..workflows.check import count, find_problems, format_counts
 
-    splits = {name: read_leniently(data, name) for name in ([split] if split else split_names(data))}
+    splits = {
+        name: read_leniently(data, name, IdLists(id_lists))
+        for name in ([split] if split else split_names(data))
+    }
     refuse_overwriting(json, [annotations.source for annotations in splits.values()])
     counts = count(splits)
     typer.echo(format_counts(counts))

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from ..errors import InputError
-from ..zoo.shipped import DEFAULT_MODEL
+from ..zoo.index import DEFAULT_MODEL
 from .startup import import_mmdetection
 
 

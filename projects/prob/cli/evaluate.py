@@ -6,15 +6,14 @@ from typing import Annotated
 import typer
 
 from ..errors import InputError
-from ..zoo.shipped import model_path
-from .options import names_in
+from .options import IdListFolder, names_in
 from .startup import import_mmdetection
 
 
 def evaluate(
     data: Annotated[Path, typer.Option(help="A dataset's folder, or a COCO file.")],
     split: Annotated[str | None, typer.Option(help="By default the only one, or else test or val.")] = None,
-    model: Annotated[Path | None, typer.Option(help="A model's name, folder or checkpoint.")] = None,
+    model: Annotated[str | None, typer.Option(help="A model's name, folder or checkpoint.")] = None,
     detections: Annotated[Path | None, typer.Option(help="A COCO file or results list to score.")] = None,
     known: Annotated[str | None, typer.Option(help="With --detections: the known classes, as a,b.")] = None,
     previous: Annotated[str | None, typer.Option(help="Those of --known that earlier tasks taught.")] = None,
@@ -23,21 +22,23 @@ def evaluate(
     ] = "clean",
     ap: Annotated[str | None, typer.Option(help="all-point or 11-point; by default the protocol's.")] = None,
     json: Annotated[Path | None, typer.Option(help="Save every metric to this file.")] = None,
+    id_lists: IdListFolder = None,
 ) -> None:
     """Score a model, or any detector's output, with the open-world metrics."""
     from ..classes import TaskClasses
+    from ..datasets.id_lists import IdLists
     from ..datasets.reading import read_annotations
     from ..evaluation import scoring
     from ..evaluation.detections import read_detections
     from ..evaluation.table import format_table
     from ..files import refuse_overwriting, write_json
+    from ..zoo.index import model_path
 
     scoring.ap_rule(protocol, ap)
-    model = model and model_path(model)
     if (detections or known or previous) if model else not (detections and names_in(known)):
         raise InputError("Give either --model alone, or --detections with --known.")
-    annotations = read_annotations(data, split)
-    refuse_overwriting(json, (annotations.source, detections, model))
+    annotations = read_annotations(data, split, IdLists(id_lists))
+    refuse_overwriting(json, (annotations.source, detections, model_path(model) if model else None))
 
     if model:
         import_mmdetection()

@@ -1,6 +1,7 @@
 """Options that several commands share."""
 
 from argparse import ArgumentParser
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -13,6 +14,10 @@ CfgOptions = Annotated[
     typer.Option(
         _FLAG, metavar="KEY=VALUE...", help="Change settings of the recipe, as in MMDetection's tools."
     ),
+]
+IdListFolder = Annotated[
+    Path | None,
+    typer.Option(help="A folder with the id lists of M-OWODB or S-OWODB, in place of their download."),
 ]
 
 

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from .options import CfgOptions, parse_cfg_options
+from .options import CfgOptions, IdListFolder, parse_cfg_options
 from .startup import import_mmdetection
 
 
@@ -13,6 +13,10 @@ def run(
     recipe: Annotated[str, typer.Argument(help="A recipe file, or the name of a shipped recipe.")],
     work_dir: Annotated[Path, typer.Option(help="The run's folder. Give it again to resume.")],
     data_root: Annotated[Path | None, typer.Option(help="The dataset, in place of the recipe's.")] = None,
+    id_lists: IdListFolder = None,
+    last_task: Annotated[
+        int | None, typer.Option(help="Stop after this task. A later run can go on.")
+    ] = None,
     cfg_options: CfgOptions = None,
     configs_only: Annotated[
         bool, typer.Option("--configs-only", help="Write each stage's config, and train nothing.")
@@ -20,11 +24,16 @@ def run(
 ) -> None:
     """Take a recipe through all its stages, and print the results."""
     import_mmdetection()
+    from mmengine.dist import is_main_process
+
     from ..workflows.recipe import load_recipe
     from ..workflows.run import format_results, run_recipe
 
     options = parse_cfg_options(cfg_options)
     if data_root:
         options["data_root"] = str(data_root)
-    results = run_recipe(load_recipe(recipe, options), work_dir, configs_only)
-    typer.echo("\n".join(results["configs"]) if configs_only else format_results(results))
+    if id_lists:
+        options["id_lists.folder"] = str(id_lists)
+    results = run_recipe(load_recipe(recipe, options), work_dir, configs_only, last_task)
+    if is_main_process():
+        typer.echo("\n".join(results["configs"]) if configs_only else format_results(results))

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from ..zoo.shipped import DEFAULT_MODEL
+from ..zoo.index import DEFAULT_MODEL
 from .options import CfgOptions, names_in, parse_cfg_options
 from .startup import import_mmdetection
 

@@ -1,7 +1,5 @@
 """The class schedules of the published benchmarks, in the order of the authors' classifier rows."""
 
-from typing import NamedTuple
-
 from ..errors import InputError
 
 
@@ -31,51 +29,31 @@ _VOC_ANIMALS_AND_VEHICLES = _names(
 )
 
 
-class Benchmark(NamedTuple):
-    name: str
-    release_name: str  # what the authors' release calls it
-    objectness_weight: float
-    tasks: list[list[str]]
-
-
-BENCHMARKS = (
-    Benchmark(
-        "M-OWODB",
-        "TOWOD",
-        8e-4,
+BENCHMARKS = {
+    "M-OWODB": [
+        VOC_CLASSES,
+        ["truck", *_STREET, *_WILDLIFE, *_ACCESSORIES_AND_APPLIANCES],
+        _SPORTS_AND_FOOD,
+        ["bed", "toilet", *_INDOOR],
+    ],
+    "S-OWODB": [
+        [*_VOC_ANIMALS_AND_VEHICLES, *_WILDLIFE, "truck", "person"],
         [
-            VOC_CLASSES,
-            ["truck", *_STREET, *_WILDLIFE, *_ACCESSORIES_AND_APPLIANCES],
-            _SPORTS_AND_FOOD,
-            ["bed", "toilet", *_INDOOR],
+            *_STREET,
+            *_names("chair, diningtable, pottedplant"),
+            *_ACCESSORIES_AND_APPLIANCES,
+            *_names("bed, toilet, sofa"),
         ],
-    ),
-    Benchmark(
-        "S-OWODB",
-        "OWDETR",
-        1e-3,
-        [
-            [*_VOC_ANIMALS_AND_VEHICLES, *_WILDLIFE, "truck", "person"],
-            [
-                *_STREET,
-                "chair",
-                "diningtable",
-                "pottedplant",
-                *_ACCESSORIES_AND_APPLIANCES,
-                "bed",
-                "toilet",
-                "sofa",
-            ],
-            _SPORTS_AND_FOOD,
-            [*_INDOOR, "tvmonitor", "bottle"],
-        ],
-    ),
-)
+        _SPORTS_AND_FOOD,
+        [*_INDOOR, "tvmonitor", "bottle"],
+    ],
+    "VOC": [VOC_CLASSES],
+    **{f"VOC {first}+{20 - first}": [VOC_CLASSES[:first], VOC_CLASSES[first:]] for first in (10, 15, 19)},
+}
 
 
-def find_benchmark(name: str) -> Benchmark:
-    """By our name or the release's, in any case, with or without the hyphen."""
-    for benchmark in BENCHMARKS:
-        if name.upper().replace("-", "") in (benchmark.name.replace("-", ""), benchmark.release_name):
-            return benchmark
-    raise InputError(f"There is no benchmark {name!r}; choose one of {[known.name for known in BENCHMARKS]}.")
+def benchmark_tasks(name: str) -> list[list[str]]:
+    """The classes of each task of a benchmark. For a recipe's ``tasks``."""
+    if name not in BENCHMARKS:
+        raise InputError(f"There is no benchmark {name!r}; choose one of {list(BENCHMARKS)}.")
+    return [list(names) for names in BENCHMARKS[name]]

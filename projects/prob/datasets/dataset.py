@@ -14,9 +14,10 @@ from mmengine.logging import print_log
 from ..classes import TaskClasses
 from ..errors import InputError
 from ..process import no_collection
+from .id_lists import IdLists
 from .memory import Memory
-from .reading import read_annotations
-from .records import Box, ImageRecord
+from .reading import read_joined
+from .records import Annotations, Box, ImageRecord
 from .views import learn_view, replay_view, whole_view
 
 VIEWS = ("learn", "replay", "whole", "test")
@@ -60,12 +61,15 @@ class OWODDataset(BaseDetDataset):
     Args:
         tasks: The class schedule: a list of class names for each task.
         data_root: A dataset's folder, or a COCO file.
-        split: The split to read, or the path of a VOC id list.
+        split: The split to read, or the path of a VOC id list; or a list with one for each task.
         task: The current task, from 1. By default the last.
         view: ``learn`` has the images with a current class, and only those classes labelled. ``replay``
             has the memory's images, and all known classes. ``whole`` has every image, with the known classes
             and what is called unknown. ``test`` has every image once, and labels the other classes unknown.
         memory: The memory file, for ``replay``.
+        future_as_unknown: Whether training gets the later classes' boxes, as unknown. That is the paper's
+            upper bound, and no open-world result.
+        id_lists: For a split of M-OWODB or S-OWODB, the fields of ``IdLists``.
         kwargs: The other arguments of ``BaseDetDataset``.
     """
 
@@ -73,10 +77,12 @@ class OWODDataset(BaseDetDataset):
         self,
         tasks: Sequence[Sequence[str]],
         data_root: str = "",
-        split: str | None = None,
+        split: str | Sequence[str] | None = None,
         task: int | None = None,
         view: str = "learn",
         memory: str | None = None,
+        future_as_unknown: bool = False,
+        id_lists: dict | None = None,
         **kwargs: Any,
     ) -> None:
         if view not in VIEWS:
@@ -84,7 +90,14 @@ class OWODDataset(BaseDetDataset):
         if view == "replay" and memory is None:
             raise InputError("The replay view needs `memory`, the file that ExemplarMemoryHook wrote.")
         self.classes = TaskClasses.at_task(tasks, task)
-        self.split, self.view, self.memory = split, view, memory
+        self.view, self.memory, self.future_as_unknown = view, memory, future_as_unknown
+        self.id_lists = IdLists(**(id_lists or {}))
+        if split is None or isinstance(split, str):
+            self.splits = [split]
+        elif len(split) == len(tasks):  # the memory holds images of every task so far
+            self.splits = [*split[:task]] if view == "replay" else [split[:task][-1]]
+        else:
+            raise InputError(f"The dataset's `split` has {len(split)} names for {len(tasks)} tasks.")
         self.pseudo_labels: dict[str, list[PseudoLabel]] = {}
         metainfo = {**dataset_meta(self.classes), **kwargs.pop("metainfo", {})}
         if tuple(metainfo["classes"]) != self.classes.names:
@@ -92,15 +105,20 @@ class OWODDataset(BaseDetDataset):
         kwargs.setdefault("test_mode", view == "test")
         super().__init__(data_root=data_root, metainfo=metainfo, **kwargs)
 
+    def annotations(self) -> Annotations:
+        """What the view is taken from."""
+        return read_joined(self.data_root, self.splits, self.id_lists)
+
     @no_collection()
     def load_data_list(self) -> list[dict]:
-        annotations = read_annotations(self.data_root, self.split)
+        annotations = self.annotations()
         for note in annotations.check(self.classes.current if self.view == "learn" else self.classes.known):
             print_log(note, "current", logging.WARNING)
         if self.view == "learn":
-            images = learn_view(annotations, self.classes)
+            images = learn_view(annotations, self.classes, self.future_as_unknown)
         elif self.view == "replay":
-            images = replay_view(annotations, self.classes, Memory.load(Path(str(self.memory))))
+            memory = Memory.load(Path(str(self.memory)))
+            images = replay_view(annotations, self.classes, memory, self.future_as_unknown)
         elif self.view == "whole":
             images = whole_view(annotations, self.classes)
         else:

@@ -1,6 +1,6 @@
 """Recognise a dataset's format and read one split of it in place."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import partial
@@ -9,13 +9,15 @@ from pathlib import Path
 from ..errors import InputError
 from ..process import no_collection
 from .coco import coco_split_name, find_coco_splits, read_coco
-from .records import Annotations, Splits
+from .id_lists import DOWNLOADED, PUBLISHED_LISTS, IdLists
+from .owod import read_owod
+from .records import Annotations, ImageRecord, Splits
 from .voc import find_voc_splits
 from .yolo import find_yolo_splits
 
 WHOLE = "all"  # the one split of a dataset that has none
 VALIDATION_SPLITS = ("val", "valid", "validation")
-_already_read: ContextVar[dict[tuple[Path, str | None], Annotations]] = ContextVar("already_read")
+_already_read: ContextVar[dict[tuple, Annotations]] = ContextVar("already_read")
 
 
 @contextmanager
@@ -28,18 +30,38 @@ def reading_once() -> Iterator[None]:
         _already_read.reset(token)
 
 
-def read_annotations(data: str | Path, split: str | None = None) -> Annotations:
-    """``data`` is a VOC, COCO or YOLO folder, or one COCO file, which is a split by itself."""
+def read_annotations(data: str | Path, split: str | None = None, lists: IdLists = DOWNLOADED) -> Annotations:
+    """``data`` is a VOC, COCO or YOLO folder, or one COCO file, which is a split by itself.
+
+    For a benchmark's split, such as ``M-OWODB/t1``, it is the folder that holds ``VOCdevkit`` and ``coco``.
+    """
     path, already_read = Path(data).expanduser(), _already_read.get({})
-    if (path, split) not in already_read:
-        annotations = read_leniently(path, split)
+    if (path, split, lists) not in already_read:
+        annotations = read_leniently(path, split, lists)
         if faults := [problem.message for problem in annotations.problems if problem.fatal]:
             more = f" `prob check` lists {len(faults) - 1} more faults." if faults[1:] else ""
             raise InputError(faults[0] + more)
         if not annotations.images:
             raise InputError(f"{annotations.source} lists no images.")
-        already_read[path, split] = annotations
-    return already_read[path, split]
+        already_read[path, split, lists] = annotations
+    return already_read[path, split, lists]
+
+
+def read_joined(data: str | Path, splits: Sequence[str | None], lists: IdLists = DOWNLOADED) -> Annotations:
+    """Several splits as one, with each image once."""
+    parts = [read_annotations(data, split, lists) for split in dict.fromkeys(splits)]
+    if len(parts) == 1:
+        return parts[0]
+    images: dict[str, ImageRecord] = {}
+    for part in parts:
+        for image in part.images:
+            first = images.setdefault(image.id, image)
+            if (first.path, first.objects) != (image.path, image.objects):
+                raise InputError(
+                    f"The id {image.id!r} has another image or other labels in {part.source} than in an "
+                    "earlier task's split. The memory goes by ids, so make them agree."
+                )
+    return Annotations(Path(data), list(images.values()))
 
 
 def split_names(path: Path) -> list[str]:
@@ -47,11 +69,13 @@ def split_names(path: Path) -> list[str]:
 
 
 @no_collection()
-def read_leniently(path: Path, split: str | None) -> Annotations:
+def read_leniently(path: Path, split: str | None, lists: IdLists = DOWNLOADED) -> Annotations:
     """An image whose own annotation cannot be read is left out, and noted in ``problems``.
 
     With no split named, this takes the only one, or else the held-out one.
     """
+    if split in PUBLISHED_LISTS:
+        return read_owod(path, str(split), lists.read(str(split)), read_annotations)
     splits = {name or WHOLE: read for name, read in _find_splits(path, split).items()}
     if split is None:
         wanted = [*splits] if len(splits) == 1 else ["test", *VALIDATION_SPLITS]

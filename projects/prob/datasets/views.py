@@ -9,16 +9,24 @@ from .memory import Memory
 from .records import Annotations, ImageRecord
 
 
-def _labelled_for(image: ImageRecord, names: Collection[str]) -> ImageRecord:
-    return replace(
-        image, objects=tuple(item for item in image.objects if item.name in names and not item.crowd)
-    )
+def _labelled_for(
+    image: ImageRecord, names: Collection[str], classes: TaskClasses, with_future: bool
+) -> ImageRecord:
+    objects = [item for item in image.objects if item.name in names]
+    if with_future:
+        objects += [item._replace(name=UNKNOWN) for item in image.objects if item.name not in classes.known]
+    return replace(image, objects=tuple(item for item in objects if not item.crowd))
 
 
-def learn_view(annotations: Annotations, classes: TaskClasses) -> list[ImageRecord]:
-    """The images that hold a current class, with only the current classes labelled."""
-    images = (_labelled_for(image, classes.current) for image in annotations.images)
-    return [image for image in images if image.objects]
+def learn_view(
+    annotations: Annotations, classes: TaskClasses, with_future: bool = False
+) -> list[ImageRecord]:
+    """The images that hold a current class, with only the current classes labelled.
+
+    ``with_future`` also labels the classes that are not known yet, as unknown.
+    """
+    images = (_labelled_for(image, classes.current, classes, with_future) for image in annotations.images)
+    return [image for image in images if any(item.name != UNKNOWN for item in image.objects)]
 
 
 def whole_view(annotations: Annotations, classes: TaskClasses) -> list[ImageRecord]:
@@ -30,12 +38,16 @@ def whole_view(annotations: Annotations, classes: TaskClasses) -> list[ImageReco
     ]
 
 
-def replay_view(annotations: Annotations, classes: TaskClasses, memory: Memory) -> list[ImageRecord]:
+def replay_view(
+    annotations: Annotations, classes: TaskClasses, memory: Memory, with_future: bool = False
+) -> list[ImageRecord]:
     """The memory's images, with all known classes labelled."""
     if memory.classes != list(classes.known):
         raise InputError(f"The memory is for the classes {memory.classes}, not {list(classes.known)}.")
     images = [
-        _labelled_for(image, classes.known) for image in annotations.images if image.id in memory.images
+        _labelled_for(image, classes.known, classes, with_future)
+        for image in annotations.images
+        if image.id in memory.images
     ]
     if lost := sorted(memory.images.keys() - {image.id for image in images}):
         raise InputError(

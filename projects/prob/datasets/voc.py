@@ -37,12 +37,12 @@ def find_voc_splits(path: Path, named: str | None = None, loose: bool = False) -
                 lists = {file.stem: file for file in root.glob("ImageSets/Main/*.txt") if _is_split(file)}
                 if named and Path(named).is_file():
                     lists[named] = Path(named)
-                read = partial(_read, folder, images or root / _IMAGE_FOLDERS[0])
+                read = partial(read_voc, folder, images or root / _IMAGE_FOLDERS[0])
                 return {name: partial(read, file) for name, file in lists.items()} or {None: read}
     if not loose:
         return {}
     folders = {None: path} if _holds_xml(path) else {f.name: f for f in path.iterdir() if _holds_xml(f)}
-    return {name: partial(_read, folder, folder) for name, folder in folders.items()}
+    return {name: partial(read_voc, folder, folder) for name, folder in folders.items()}
 
 
 def _holds_xml(folder: Path) -> bool:
@@ -55,12 +55,13 @@ def _is_split(path: Path) -> bool:
         return not re.fullmatch(rb"\S+( -1|  [01])\s*", file.readline())
 
 
-def _read(xml_folder: Path, image_folder: Path, listed: Path | None = None) -> Annotations:
+def read_voc(xml_folder: Path, image_folder: Path, listed: Path | list[str] | None = None) -> Annotations:
+    """``listed`` is the ids, or the file that holds them. By default every XML file is read."""
     annotation_files = _files_by_id(xml_folder, (".xml",))
     image_files = _files_by_id(image_folder, IMAGE_SUFFIXES)
-    annotations = Annotations(listed or xml_folder)
-    ids = read_lines(listed) if listed else sorted(annotation_files)
-    for image_id, repeats in Counter(ids).items():
+    annotations = Annotations(listed if isinstance(listed, Path) else xml_folder)
+    ids = read_lines(listed) if isinstance(listed, Path) else listed
+    for image_id, repeats in Counter(sorted(annotation_files) if ids is None else ids).items():
         if image_id not in annotation_files:
             message = f"{annotations.source} lists {image_id!r}, but {xml_folder} has no such XML."
             annotations.problems.append(Problem(annotations.source, message))

@@ -7,7 +7,8 @@ from mmdet.registry import HOOKS
 from mmengine.hooks import Hook
 from mmengine.runner import Runner
 
-from ..models.feature_cache import FeatureCache, default_cache_folder
+from ..downloads import cache_folder
+from ..models.feature_cache import FeatureCache
 from .stage_hook import detector_of
 
 _DRAWS, _MOST_VERSIONS = 12, 4
@@ -30,7 +31,7 @@ class FeatureCacheHook(Hook):
         # Not before the run, when the weights that name the entries are yet to be loaded.
         model = detector_of(runner)
         if model.has_frozen_backbone() and (self.folder or model.data_preprocessor.device.type == "cpu"):
-            folder = Path(self.folder).expanduser() if self.folder else default_cache_folder()
+            folder = Path(self.folder).expanduser() if self.folder else cache_folder("features")
             model.feature_cache = self._cache = FeatureCache(model.backbone, folder)
             runner.logger.info(f"The frozen backbone's features are cached in {folder}.")
 

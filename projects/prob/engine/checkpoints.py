@@ -2,6 +2,7 @@
 
 import hashlib
 import pickle
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -16,9 +17,9 @@ from mmengine.runner import CheckpointLoader
 from ..classes import TaskClasses
 from ..compat import checkpoint_globals
 from ..datasets.dataset import dataset_meta
+from ..downloads import HUB_SCHEME, download, download_weights
 from ..errors import InputError
 from ..files import check_format_version, write_atomically
-from ..hub import HUB_SCHEME, download_weights
 from ..models.detector import PROBDETR
 from .plain_config import (
     config_from_json,
@@ -80,7 +81,7 @@ def _read_safetensors(path: Path) -> dict:
         classes = TaskClasses.at_task(dataset["tasks"], dataset.get("task"))
     except (KeyError, TypeError, ValueError) as error:
         raise InputError(f"{path} is refused: {error}") from error
-    meta = {"cfg": config_to_python(config, tidy=False), "dataset_meta": dataset_meta(classes)}
+    meta = {"cfg": config_to_python(config), "dataset_meta": dataset_meta(classes)}
     return {"state_dict": state, "meta": meta}
 
 
@@ -102,22 +103,18 @@ def _read_pickle(path: Path, map_location: Any) -> dict:
     meta.pop("config", None)
     runtime.pop("cfg", None)
     with suppress(SyntaxError, ValueError, KeyError, TypeError, AttributeError):
-        meta["cfg"] = config_to_python(inference_config(config_from_python(text)), tidy=False)
+        meta["cfg"] = config_to_python(inference_config(config_from_python(text)))
     return checkpoint
 
 
 def load_from_url(url: str, map_location: Any = "cpu") -> dict:
     digest = hashlib.sha256(url.encode()).hexdigest()[:12]
     path = Path(torch.hub.get_dir(), "checkpoints", f"{digest}-{url.partition('?')[0].rpartition('/')[2]}")
-    if not path.exists():
-        path.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            torch.hub.download_url_to_file(url, str(path))
-        except OSError as error:
-            raise InputError(
-                f"Cannot download {url} ({error}). Fetch it by hand, and put its path in the config in "
-                "place of the address; a backbone's is model.backbone.init_cfg.checkpoint."
-            ) from error
+    by_hand = (
+        "Fetch it by hand, and put its path in the config in place of the address; "
+        "a backbone's is model.backbone.init_cfg.checkpoint."
+    )
+    download(url, path, by_hand)
     try:
         return load_from_path(path, map_location)
     except InputError:
@@ -136,9 +133,14 @@ class AtomicBackend(LocalBackend):
         write_atomically(Path(filepath), obj)
 
 
-def register_loaders() -> None:
+def register_loaders(more: Mapping[str, Callable]) -> None:
     """Put our readers behind ``load_from``, ``init_cfg``, ``tools/test.py`` and ``init_detector``."""
-    CheckpointLoader.register_scheme("", load_from_path, force=True)
-    CheckpointLoader.register_scheme(("http://", "https://"), load_from_url, force=True)
-    CheckpointLoader.register_scheme(HUB_SCHEME, load_from_hub, force=True)
+    loaders = {
+        "": load_from_path,
+        "http://": load_from_url,
+        "https://": load_from_url,
+        HUB_SCHEME: load_from_hub,
+    }
+    for scheme, loader in {**loaders, **more}.items():
+        CheckpointLoader.register_scheme(scheme, loader, force=True)
     register_backend("atomic", AtomicBackend, force=True)

@@ -41,7 +41,7 @@ class ExemplarMemoryHook(Hook):
         self._earlier_memory(classes)
 
     def after_train(self, runner: Runner) -> None:
-        dataset = scoring_dataset(runner, view="learn")
+        dataset = scoring_dataset(runner, view="learn", future_as_unknown=False)
         candidates = self._scored if self.policy.strategy == "objectness" else self._unscored
         by_rank = all_gather_object(list(candidates(runner, dataset)))
         if runner.rank == 0:

@@ -30,12 +30,9 @@ def config_from_json(text: str) -> dict:
     )
 
 
-def config_to_python(config: dict, tidy: bool = True) -> str:
+def config_to_python(config: dict) -> str:
     """The text of a config file. Strings stay text, though MMEngine fills in ``{{ }}`` anywhere in a file."""
-    text = (
-        Config(config).pretty_text if tidy else "".join(f"{key} = {item!r}\n" for key, item in config.items())
-    )
-    return text.replace("{{", r"\x7b\x7b")
+    return Config(config, format_python_code=False).pretty_text.replace("{{", r"\x7b\x7b") + "\n"
 
 
 def config_from_python(text: str) -> dict:

@@ -10,7 +10,9 @@ from mmengine.hooks import Hook
 from mmengine.model import is_model_wrapper
 from mmengine.optim import BaseOptimWrapper
 from mmengine.runner import Runner, set_random_seed
+from torch import nn
 
+from ..errors import InputError
 from ..models.detector import PROBDETR
 from .checkpoints import FORMAT_VERSION, MODEL_FILE, VERSION_KEY, save_model
 from .plain_config import config_to_json, inference_config
@@ -46,6 +48,11 @@ class TaskStageHook(Hook):
         config_to_json(inference_config(runner.cfg.to_dict()))
         if self.initial_weights and not self._loaded:
             runner.load_checkpoint(self.initial_weights)
+        if runner.epoch < runner.max_epochs and runner.iter != runner.epoch * len(runner.train_dataloader):
+            raise InputError(
+                f"The checkpoint in {runner.work_dir} was trained with another number of ranks or batches. "
+                "Resume with the same, or delete its epoch_*.pth to start this stage again."
+            )
         if "worker_init_fn" not in runner.cfg.train_dataloader:
             # MMEngine's gives the workers the same seeds in every epoch; PyTorch's follow the epoch's seed.
             runner.train_dataloader.worker_init_fn = None
@@ -58,8 +65,14 @@ class TaskStageHook(Hook):
         set_random_seed(
             int(np.random.SeedSequence([runner.seed, runner.rank, runner.epoch]).generate_state(1)[0])
         )
+        # Nor do they hold gradients, so each epoch ends with a step. The model is only there for a warning.
+        runner.optim_wrapper.initialize_count_status(nn.Identity(), 0, len(runner.train_dataloader))
 
     def after_train_epoch(self, runner: Runner) -> None:
+        if not all(weights.isfinite().all() for weights in runner.model.parameters()):
+            raise FloatingPointError(
+                "The epoch's last step left weights that are not finite. Lower the learning rate."
+            )
         # A backbone's batch norms drift apart on the ranks, and only rank 0's are saved.
         for buffer in runner.model.buffers():
             broadcast(buffer)

@@ -16,10 +16,13 @@ _COLUMNS = {  # heading: key and decimals
 }
 
 
-def aligned(rows: list[list[str]]) -> list[str]:
-    """Names to the left, figures to the right."""
+def aligned(rows: list[list[str]], names: int = 1) -> list[str]:
+    """The first columns, which hold ``names``, to the left, and figures to the right."""
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return ["  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in rows]
+    return [
+        "  ".join([*map(str.ljust, row[:names], widths), *map(str.rjust, row[names:], widths[names:])])
+        for row in rows
+    ]
 
 
 def format_table(reports: Mapping[str, Mapping[str, Any]]) -> str:

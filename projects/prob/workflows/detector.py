@@ -19,8 +19,8 @@ from ..datasets.pixels import read_pixels
 from ..errors import InputError
 from ..evaluation.matching import Detections
 from ..models.detector import PROBDETR
+from ..zoo.index import DEFAULT_MODEL
 from ..zoo.loading import load_model
-from ..zoo.shipped import DEFAULT_MODEL
 from .selection import has_contrast, worth_showing
 
 AnyImage = str | PathLike | Image.Image | np.ndarray

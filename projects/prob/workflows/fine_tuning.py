@@ -18,7 +18,7 @@ from mmengine import Config
 
 from ..classes import UNKNOWN
 from ..datasets.coco_writing import write_coco
-from ..datasets.images import image_problems
+from ..datasets.images import checked_digest
 from ..datasets.memory import MEMORY_FILE, Memory
 from ..datasets.pixels import read_pixels, save_pixels
 from ..datasets.records import Annotations, ImageRecord
@@ -91,10 +91,9 @@ class FineTuning:
         The work survives a kill, so that the same command resumes, and is deleted when the job ends.
         """
         images = [*self.train, *self.held_out]
-        if problem := next(image_problems(images), None):
-            raise InputError(f"{problem.message.rstrip('.')}. `prob check` lists every such image.")
-        settings = run_folder.describe_run(self.recipe, [Annotations(self.out, images)])
-        settings["images"] = _digest(hashlib.sha256(image.path.read_bytes()).digest() for image in images)
+        settings = run_folder.describe_run(
+            self.recipe, [Annotations(self.out, images)], checked_digest(images)
+        )
         settings["weights"] = _digest(
             item.cpu().numpy().tobytes() for item in self.start.state_dict().values()
         )

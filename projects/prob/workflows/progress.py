@@ -5,6 +5,7 @@ import time
 from datetime import timedelta
 from typing import Any
 
+from mmengine.dist import is_main_process
 from mmengine.hooks import Hook
 from mmengine.runner import Runner
 from rich.console import Console
@@ -31,7 +32,7 @@ class RunProgress(Hook):
             BarColumn(20),
             TaskProgressColumn(),
             TextColumn("{task.description}"),
-            console=Console(file=sys.stdout),
+            console=Console(file=sys.stdout, quiet=not is_main_process()),
             transient=True,
         )
         self.bar.disable = not self.bar.console.is_terminal
@@ -58,7 +59,7 @@ class RunProgress(Hook):
     def after_train_iter(
         self, runner: Runner, batch_idx: int, data_batch: Any = None, outputs: Any = None
     ) -> None:
-        now, images = time.monotonic(), len(data_batch["inputs"])
+        now, images = time.monotonic(), len(data_batch["inputs"]) * runner.world_size
         self.remaining[self.stage] = max(self.remaining[self.stage] - images, 0)
         self._images += images
         self._seconds += now - self._last_step

@@ -13,11 +13,23 @@ from mmengine.runner import Runner
 from ..classes import TaskClasses
 from ..configs import config_path
 from ..datasets.dataset import unwrapped
+from ..datasets.id_lists import IdLists
 from ..datasets.memory import MEMORY_FILE, MemoryPolicy
 from ..engine.checkpoints import MODEL_FILE
 from ..errors import InputError
 
-_RECIPE_KEYS = ("tasks", "stages", "exemplars", "pseudo_labels", "data_root", "image_scale", "feature_cache")
+_RECIPE_KEYS = (
+    "tasks",
+    "stages",
+    "exemplars",
+    "pseudo_labels",
+    "data_root",
+    "id_lists",
+    "image_scale",
+    "feature_cache",
+    "total_batch_size",
+    "compare_with",
+)
 _RUNNER_KEYS = (
     *signature(Runner).parameters,
     "compile",
@@ -42,10 +54,15 @@ class Schedule:
 
 @dataclass(frozen=True)
 class Stage:
-    name: str
+    task: int
+    kind: str  # base, learn or replay
     classes: TaskClasses
     config: dict
     memory_policy: MemoryPolicy | None  # in a stage that chooses exemplars
+
+    @property
+    def name(self) -> str:
+        return self.folder.name
 
     @property
     def folder(self) -> Path:
@@ -70,7 +87,7 @@ def load_recipe(recipe: str | Path, options: Mapping[str, Any] | None = None) ->
         config.merge_from_dict(dict(options or {}))
     except (SyntaxError, NameError, KeyError, TypeError, ImportError) as error:
         raise InputError(f"{path} cannot be read with these options: {error}") from error
-    if missing := [key for key in ("tasks", "stages", "data_root", "model") if key not in config]:
+    if missing := [key for key in ("tasks", "stages", "data_root", "model") if config.get(key) is None]:
         raise InputError(
             f"{path} is not a recipe: it sets no {missing}. A stage's config goes to tools/train.py."
         )
@@ -80,8 +97,10 @@ def load_recipe(recipe: str | Path, options: Mapping[str, Any] | None = None) ->
 def plan_stages(recipe: dict, work_dir: Path) -> list[Stage]:
     """The stages in order. A stage's config names no class of a later task."""
     TaskClasses.at_task(recipe["tasks"])
-    if not _above_zero(recipe.get("image_scale", 1)):
-        raise InputError(f"`image_scale` is {recipe['image_scale']!r}; it must be a number above 0.")
+    for key in ("image_scale", "total_batch_size"):
+        if not _above_zero(recipe.get(key, 1)):
+            raise InputError(f"`{key}` is {recipe[key]!r}; it must be a number above 0.")
+    _check_keys("id_lists", recipe.get("id_lists", {}), [field.name for field in fields(IdLists)])
     stages = []
     weights, memory = recipe.get("load_from"), None
     for task, kind, schedule in _schedules(recipe):
@@ -103,6 +122,8 @@ def plan_stages(recipe: dict, work_dir: Path) -> list[Stage]:
         _set_data(config, recipe, tasks, train_view)
 
         hooks = [{"type": "TaskStageHook", "initial_weights": weights}]
+        if "total_batch_size" in recipe:
+            hooks.append({"type": "TotalBatchHook", "size": recipe["total_batch_size"]})
         hooks += _frozen_backbone_hooks(recipe, teacher=weights if kind == "learn" else None)
         policy = None if kind == "replay" else _memory_policy(recipe, task, classes)
         if policy:
@@ -110,7 +131,7 @@ def plan_stages(recipe: dict, work_dir: Path) -> list[Stage]:
             memory = str(Path(config["work_dir"], MEMORY_FILE))
         config["custom_hooks"] = [*hooks, *config.get("custom_hooks", [])]
         weights = str(Path(config["work_dir"], MODEL_FILE))
-        stages.append(Stage(name, classes, config, policy))
+        stages.append(Stage(task, kind, classes, config, policy))
     return stages
 
 
@@ -211,6 +232,12 @@ def _set_data(config: dict, recipe: dict, tasks: list[list[str]], train_view: di
             dataset = unwrapped(loader["dataset"])
             data_root = Path(dataset.get("data_root", recipe["data_root"])).expanduser().absolute()
             dataset.update(view, tasks=tasks, data_root=str(data_root))
+            if lists := recipe.get("id_lists"):
+                folder = lists.get("folder") and str(Path(lists["folder"]).expanduser().absolute())
+                dataset["id_lists"] = {**lists, "folder": folder}
+            if isinstance(splits := dataset.get("split"), list | tuple):
+                _for_task(f"{key}.dataset", {"split": splits}, 1, range(1, len(recipe["tasks"]) + 1))
+                dataset["split"] = splits[: len(tasks)]
 
 
 def _scaled(value: Any, factor: float, in_pixels: bool = False) -> Any:

@@ -20,6 +20,9 @@ TRAINING = "training"  # where `prob train` and `prob teach` keep their run unti
 # These may change between one start and the next: they are no part of the protocol.
 _INCIDENTAL = {
     "data_root",
+    "id_lists",
+    "compare_with",
+    "model_wrapper_cfg",
     "feature_cache",
     "num_workers",
     "default_hooks",
@@ -29,8 +32,8 @@ _INCIDENTAL = {
 }
 
 
-def describe_run(recipe: dict, splits: Iterable[Annotations]) -> dict[str, Any]:
-    """What makes a run this run: each setting by its dotted name, and a digest of the annotations."""
+def describe_run(recipe: dict, splits: Iterable[Annotations], images_digest: str) -> dict[str, Any]:
+    """What makes a run this run: each setting by its dotted name, and digests of the data."""
 
     def flatten(config: dict, prefix: str) -> Iterator[tuple[str, Any]]:
         for key, value in config.items():
@@ -44,7 +47,11 @@ def describe_run(recipe: dict, splits: Iterable[Annotations]) -> dict[str, Any]:
         digest.update(
             json.dumps([(image.id, image.repeats, image.objects) for image in annotations.images]).encode()
         )
-    return {**dict(flatten(json.loads(config_to_json(recipe)), "")), "annotations": digest.hexdigest()}
+    return {
+        **dict(flatten(json.loads(config_to_json(recipe)), "")),
+        "annotations": digest.hexdigest(),
+        "images": images_digest,
+    }
 
 
 @contextmanager
@@ -61,8 +68,11 @@ def claim(folder: Path, settings: dict[str, Any], outputs: Iterable[Path]) -> It
         yield
 
 
-def _whatever_the_kernel(settings: dict[str, Any]) -> dict[str, Any]:
-    """A run that was started with AdamW goes on with FusedAdamW."""
+def _in_effect(settings: dict[str, Any]) -> dict[str, Any]:
+    """One spelling for settings that train alike, so that runs of earlier releases go on."""
+    settings = {key: value for key, value in settings.items() if _INCIDENTAL.isdisjoint(key.split("."))}
+    if batches := settings.pop("optim_wrapper.accumulative_counts", None):
+        settings["total_batch_size"] = batches * settings.get("train_dataloader.batch_size", 1)
     return {key: "AdamW" if value == "FusedAdamW" else value for key, value in settings.items()}
 
 
@@ -76,7 +86,8 @@ def _check_same_run(folder: Path, settings: dict[str, Any], outputs: Iterable[Pa
         return
     stored = read_json(run_file)
     check_format_version(run_file, stored.get("format_version"), FORMAT_VERSION)
-    before, settings = _whatever_the_kernel(stored["settings"]), _whatever_the_kernel(settings)
+    before, settings = _in_effect(stored["settings"]), _in_effect(settings)
+    before.setdefault("images", settings["images"])  # not every stored run has this digest
     changed = sorted(key for key in {*before, *settings} if before.get(key) != settings.get(key))
     # A run that failed before its first checkpoint has nothing to protect, and its settings may be the cause.
     files = (path for pattern in ("*", "t*-*/*", f"{TRAINING}/*/t*-*/*") for path in folder.glob(pattern))

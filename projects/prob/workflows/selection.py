@@ -8,20 +8,12 @@ from torch import Tensor
 from torchvision.ops import batched_nms, box_iou, nms
 
 from ..evaluation.matching import Detections
+from ..models.thresholds import thresholds_of
 
-_DEFAULT_THRESHOLDS = {"known_threshold": 0.2, "unknown_threshold": 0.35}
 _SAME_CLASS_IOU, _SAME_OBJECT_IOU, _UNKNOWN_IOU = 0.5, 0.7, 0.3
 _INSIDE, _GROUP_SHARE = 0.7, 0.2
 _BORDER = 3  # pixels
 _FLAT = 2  # a standard deviation, in 8-bit levels
-
-
-def thresholds_of(test_cfg: dict | None, known_classes: int) -> np.ndarray:
-    """For each label. ``known_threshold`` is one score, or a list with one for each class."""
-    settings = {**_DEFAULT_THRESHOLDS, **(test_cfg or {})}
-    return np.append(
-        np.broadcast_to(settings["known_threshold"], known_classes), settings["unknown_threshold"]
-    )
 
 
 def worth_showing(found: Detections, unknown_label: int, test_cfg: dict | None = None) -> np.ndarray:

@@ -24,14 +24,14 @@ from ..files import read_json
 from ..models.appearance import Looks
 from ..models.detector import PROBDETR
 from ..models.taught import USUAL_THRESHOLD, TaughtDETR
+from ..models.thresholds import thresholds_of
+from ..zoo.index import model_path
 from ..zoo.loading import load_model
-from ..zoo.shipped import model_path
 from .exemplars import load_exemplars, save_exemplars
 from .fine_tuning import REPORT_FILE, FineTuning, input_side, load_start, own_data_recipe
 from .lookalikes import learn_looks, with_lookalikes
 from .predict import look_at_records, predict_records
 from .report import class_rows, write_report
-from .selection import thresholds_of
 from .train import chosen_classes
 
 _IMAGES_SEEN = 1500

@@ -21,12 +21,12 @@ from ..engine.checkpoints import MODEL_FILE, save_model
 from ..errors import InputError
 from ..evaluation.curves import Judgement
 from ..files import read_json
-from ..zoo.shipped import DEFAULT_MODEL
+from ..models.thresholds import thresholds_of
+from ..zoo.index import DEFAULT_MODEL
 from .exemplars import save_exemplars
 from .fine_tuning import REPORT_FILE, FineTuning, input_side, load_start, own_data_recipe
 from .predict import predict_records
 from .report import class_rows, write_report
-from .selection import thresholds_of
 
 _PATCH, _TILE_PATCHES = 14, 40
 # The patches wanted along an object's side, and the least and most pixels spent on that. Few are worth more.

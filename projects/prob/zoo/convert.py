@@ -5,20 +5,21 @@ from argparse import Namespace
 from itertools import accumulate
 from pathlib import Path
 
+import torch
 from mmdet.registry import MODELS
 from mmengine import Config, init_default_scope
 from torch import Tensor
 
 from ..classes import TaskClasses
 from ..configs import config_path
-from ..datasets.benchmarks import Benchmark, find_benchmark
+from ..datasets.benchmarks import BENCHMARKS
 from ..engine.checkpoints import MODEL_FILE, load_from_path, save_model
 from ..engine.plain_config import config_to_python, inference_config
 from ..errors import InputError
 from ..files import write_atomically
-from ..models.detector import CLASS_NAMES_KEY, CLASSIFIER_KEYS
-from ..registry import PROBDETR
+from ..models.detector import CLASS_NAMES_KEY, CLASSIFIER_KEYS, PROBDETR
 
+_BENCHMARK_NAMES = {"MOWODB": "M-OWODB", "TOWOD": "M-OWODB", "SOWODB": "S-OWODB", "OWDETR": "S-OWODB"}
 _RELEASE_LOGITS = 81  # at every task: future classes are masked, and unknown is last
 
 # Applied in order, each to the result of the last.
@@ -65,17 +66,11 @@ def convert_checkpoint(
         raise InputError(f"{source} is not from the authors' release: it has no `model` entry.")
     args = checkpoint.get("args") or Namespace()
     benchmark, task = _identify(source, args, benchmark_name, task)
-    classes = TaskClasses.at_task(benchmark.tasks, task)
-
-    bases = (Config.fromfile(config_path(name)).to_dict() for name in ("prob-r50", "detr-pipelines"))
-    config = inference_config({key: value for base in bases for key, value in base.items()})
-    config["test_dataloader"]["dataset"]["tasks"] = benchmark.tasks[:task]
-    head = config["model"]["bbox_head"]
-    head["classes"] = list(classes.known)
-    head["loss"]["objectness_weight"] = benchmark.objectness_weight
-
+    classes = TaskClasses.at_task(BENCHMARKS[benchmark], task)
+    config = inference_config(Config.fromfile(config_path(f"prob-r50-{benchmark.lower()}-t{task}")).to_dict())
     init_default_scope("mmdet")
-    detector = MODELS.build(Config(config).model)
+    with torch.random.fork_rng([]):  # a run that has to convert draws what one with a full cache draws
+        detector = MODELS.build(Config(config).model)
     _load_release_weights(detector, checkpoint["model"], source)
     save_model(out if single_file else out / MODEL_FILE, detector.state_dict(), config)
     if not single_file:
@@ -83,22 +78,29 @@ def convert_checkpoint(
     return classes
 
 
-def _identify(source: Path, args: Namespace, name: str | None, task: int | None) -> tuple[Benchmark, int]:
+def _benchmark(name: str) -> str:
+    """By our name or the release's, in any case, with or without the hyphen."""
+    if found := _BENCHMARK_NAMES.get(name.upper().replace("-", "")):
+        return found
+    raise InputError(f"The release has no benchmark {name!r}; choose M-OWODB or S-OWODB.")
+
+
+def _identify(source: Path, args: Namespace, name: str | None, task: int | None) -> tuple[str, int]:
     """The benchmark and task, from what the file says and what the user says, which must agree."""
     stored_name = getattr(args, "dataset", None)
     if not (name := name or stored_name):
         raise InputError(f"{source} does not say what it was trained on. Add --benchmark NAME --task N.")
-    benchmark = find_benchmark(name)
-    if stored_name and find_benchmark(stored_name) != benchmark:
-        raise InputError(f"{source} was trained on {find_benchmark(stored_name).name}, not {benchmark.name}.")
+    benchmark = _benchmark(name)
+    if stored_name and _benchmark(stored_name) != benchmark:
+        raise InputError(f"{source} was trained on {_benchmark(stored_name)}, not {benchmark}.")
     if hasattr(args, "PREV_INTRODUCED_CLS") and hasattr(args, "CUR_INTRODUCED_CLS"):
         known = args.PREV_INTRODUCED_CLS + args.CUR_INTRODUCED_CLS
-        counts = list(accumulate(map(len, benchmark.tasks)))
+        counts = list(accumulate(map(len, BENCHMARKS[benchmark])))
         if known not in counts:
-            raise InputError(f"{source} knows {known} classes, but {benchmark.name}'s tasks know {counts}.")
+            raise InputError(f"{source} knows {known} classes, but {benchmark}'s tasks know {counts}.")
         stored_task = counts.index(known) + 1
         if task not in (None, stored_task):
-            raise InputError(f"{source} is from task {stored_task} of {benchmark.name}, not task {task}.")
+            raise InputError(f"{source} is from task {stored_task} of {benchmark}, not task {task}.")
         task = stored_task
     if task is None:
         raise InputError(f"{source} does not say which task it is from. Add --task N.")

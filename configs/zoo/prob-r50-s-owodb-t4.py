@@ -1,0 +1,6 @@
+"""For tools/test.py and init_detector: the paper's model after task 4 of S-OWODB."""
+
+_base_ = "prob-r50-s-owodb-t1.py"
+
+test_dataloader = dict(dataset=dict(data_root=_base_.data_root, tasks=_base_.tasks[:4]))
+model = dict(bbox_head=dict(classes=[name for task in _base_.tasks[:4] for name in task]))

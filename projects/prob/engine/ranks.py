@@ -1,0 +1,46 @@
+"""Several processes, under torchrun or Slurm."""
+
+import atexit
+import os
+from collections.abc import Callable
+from contextlib import nullcontext
+from typing import Any, TypeVar
+from unittest import mock
+
+import torch
+from mmengine.dist import broadcast_object_list, init_dist, is_distributed, is_main_process
+
+from ..errors import InputError
+
+Result = TypeVar("Result")
+
+
+def launcher() -> str:
+    """MMEngine's name for what started this process. A Slurm job's own shell is no rank of it."""
+    if "TORCHELASTIC_RUN_ID" in os.environ:
+        return "pytorch"
+    return "slurm" if int(os.environ.get("SLURM_STEP_NUM_TASKS", 1)) > 1 else "none"
+
+
+def join_ranks(name: str, **dist_cfg: Any) -> None:
+    """MMEngine's ``init_dist``, which by itself needs a GPU. Without one, the ranks talk through Gloo."""
+    if name == "none" or is_distributed():
+        return
+    has_gpu = torch.cuda.is_available()
+    with nullcontext() if has_gpu else mock.patch("torch.cuda.set_device"):
+        init_dist(name, **(dist_cfg if has_gpu else {**dist_cfg, "backend": "gloo"}))
+    atexit.register(torch.distributed.destroy_process_group)
+
+
+def by_first_rank(work: Callable[[], Result]) -> Result:
+    """Rank 0 does the work, and every rank gets its result or its refusal."""
+    outcome: list[Any] = [None, None]
+    if is_main_process():
+        try:
+            outcome[0] = work()
+        except (InputError, OSError) as error:
+            outcome[1] = error
+    broadcast_object_list(outcome)
+    if outcome[1]:
+        raise outcome[1]
+    return outcome[0]
