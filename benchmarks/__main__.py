@@ -5,7 +5,7 @@ import warnings
 
 import torch
 
-from . import attention, commands, exported, model
+from . import attention, commands, exported, model, scale
 
 SECTIONS = {
     "attention": attention.report,
@@ -15,6 +15,7 @@ SECTIONS = {
     "onnx": exported.report,
     "data": commands.report_data,
     "commands": commands.report_commands,
+    "scale": scale.report,
 }
 
 if __name__ == "__main__":

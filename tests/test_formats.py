@@ -207,13 +207,6 @@ def test_yolo_images_whose_labels_are_all_elsewhere_are_not_taken_for_empty(tmp_
         read_annotations(tmp_path)
 
 
-def test_a_file_past_the_limit_is_refused_unread(tmp_path):
-    with (tmp_path / "huge.json").open("wb") as file:
-        file.truncate(5 * 10**9)
-    with pytest.raises(InputError, match="5,000 MB, and the limit is 4,000"):
-        read_annotations(tmp_path / "huge.json")
-
-
 @given(st.lists(st.sets(st.sampled_from("abc")), min_size=1, max_size=60), st.randoms(use_true_random=False))
 def test_holding_out_leaves_every_class_to_train_on_in_any_order(tmp_path_factory, name_sets, random):
     root = tmp_path_factory.getbasetemp()

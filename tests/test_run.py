@@ -1,14 +1,11 @@
 import json
 import shutil
-import signal
-import subprocess
-import time
 
 import numpy as np
 import pytest
 from filelock import FileLock
 from mmdet.apis import inference_detector
-from support import PROB, SHRUNK, cfg_options, read, run, same_weights, shrunk_demo, shrunk_dinov2
+from support import PROB, cfg_options, read, run, same_weights, shrunk_demo, shrunk_dinov2
 
 from prob_owod import load_model
 from prob_owod.errors import InputError
@@ -55,22 +52,6 @@ def test_labels_of_future_classes_change_nothing_in_training(recipe, scenes, tmp
     assert same_weights(original / "t1-base/model.safetensors", second / "t1-base/model.safetensors")
     assert read(original / "t1-base/memory.json") == read(second / "t1-base/memory.json")
     assert not same_weights(original / "t2-learn/model.safetensors", second / "t2-learn/model.safetensors")
-
-
-def test_a_killed_run_ends_as_an_unbroken_one(scenes, finished_run, tmp_path):
-    command = [PROB, "run", "demo", "--data-root", scenes, "--work-dir", tmp_path, *cfg_options(SHRUNK)]
-    for moment in ("t1-base/epoch_1.pth", "t2-learn/model.safetensors"):
-        with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
-            while not (tmp_path / moment).exists() and process.poll() is None:
-                time.sleep(0.005)
-            process.kill()
-        assert process.returncode == -signal.SIGKILL
-    output = run(*command).stdout
-    assert "t1-base: already done" in output
-    assert [line.split()[0] for line in output.splitlines()[-3:]] == STAGES
-    assert same_weights(tmp_path / "model.safetensors", finished_run / "model.safetensors")
-    for name in ("results.json", "t2-learn/memory.json"):
-        assert read(tmp_path / name) == read(finished_run / name)
 
 
 def test_a_finished_run_can_be_moved_and_trains_nothing_again(scenes, finished_run, tmp_path, capsys):

@@ -1,4 +1,4 @@
-"""What `prob train` and `prob teach` start from. They add the classes, the model and the epochs."""
+"""What `prob train` and `prob teach` start from. They add the classes, the model and the schedule."""
 
 _base_ = ["prob-dinov2-s.py", "square-pipelines.py", "runtime.py"]
 
@@ -15,4 +15,4 @@ train_dataloader = dict(
     collate_fn=dict(views=[dict(zoom=1), dict(zoom=0.8, flip=True), dict(zoom=0.6)]),
 )
 test_dataloader = dict(batch_size=1, dataset=dict(split="val"))
-default_hooks = dict(logger=dict(interval=5))
+default_hooks = dict(logger=dict(interval=5), checkpoint=dict(interval=None))

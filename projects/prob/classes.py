@@ -1,6 +1,7 @@
 """Which classes are previous, current and unknown at a task."""
 
-from collections import Counter
+import unicodedata
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,6 +9,19 @@ from functools import cached_property
 from .errors import InputError
 
 UNKNOWN = "unknown"
+
+
+def class_name(text: str) -> str:
+    """Without what the eye cannot tell: spaces around it, no-break spaces, and how an accent is encoded."""
+    return unicodedata.normalize("NFC", text).replace("\N{NO-BREAK SPACE}", " ").strip()
+
+
+def spelled_twice(names: Iterable[str]) -> list[list[str]]:
+    """Each group of names that differ only in case, or not to the eye."""
+    groups = defaultdict(list)
+    for name in sorted(set(names)):
+        groups[class_name(name).casefold()].append(name)
+    return [group for group in groups.values() if len(group) > 1]
 
 
 @dataclass(frozen=True)

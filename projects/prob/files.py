@@ -1,5 +1,6 @@
 """Reading and writing files so that a kill or a full disk leaves nothing half written."""
 
+import hashlib
 import json
 import os
 from collections.abc import Callable, Iterable, Iterator
@@ -11,6 +12,7 @@ from .errors import InputError
 
 MOST_TEXT_BYTES = 100 * 10**6  # a list of ids, or one image's labels
 MOST_JSON_BYTES = 4 * 10**9  # COCO's largest file has half a gigabyte
+RUN_FILE = "run.json"  # marks the folder of a run or of a trained model
 
 
 @contextmanager
@@ -36,9 +38,27 @@ def write_atomically(path: Path, content: bytes, writer: str = "") -> None:
         file.write(content)
 
 
+@contextmanager
+def holding(folder: Path) -> Iterator[None]:
+    """Make ``folder``, and keep other processes of ours out of it. A kill lets go of it."""
+    from filelock import FileLock, Timeout
+
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = FileLock(folder / ".lock").acquire(blocking=False)
+    except Timeout:
+        raise InputError(f"Another run is working in {folder}. Wait for it, or use another folder.") from None
+    with lock:
+        yield
+
+
 def refuse_oversized(path: Path | str, most: int = MOST_TEXT_BYTES) -> None:
     if (size := os.stat(path).st_size) > most:  # noqa: PTH116
         raise InputError(f"{path} has {size / 1e6:,.0f} MB, and the limit is {most / 1e6:,.0f}. Split it up.")
+
+
+def file_digest(path: Path) -> bytes:
+    return hashlib.sha256(path.read_bytes()).digest()
 
 
 def read_text(path: Path) -> str:
@@ -62,7 +82,7 @@ def read_json(path: Path, object_hook: Callable[[dict], Any] | None = None) -> A
     refuse_oversized(path, MOST_JSON_BYTES)
     try:
         return json.loads(path.read_bytes(), object_hook=object_hook)
-    except ValueError as error:
+    except (ValueError, RecursionError) as error:
         raise InputError(f"{path} is not valid JSON: {error}.") from error
 
 

@@ -1,4 +1,4 @@
-"""Settings of the whole process that save time. Importing the package leaves none of them changed."""
+"""Settings of the whole process for our own commands. Importing the package leaves none of them changed."""
 
 import ctypes
 import gc
@@ -19,6 +19,13 @@ def no_collection() -> Iterator[None]:
     finally:
         if was_enabled:
             gc.enable()
+
+
+def lift_pillows_limit() -> None:
+    """It is below a phone's largest photos, and our readers have a limit of their own."""
+    from PIL import Image
+
+    Image.MAX_IMAGE_PIXELS = None
 
 
 def keep_freed_memory() -> None:

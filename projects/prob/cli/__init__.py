@@ -1,15 +1,18 @@
 """The ``prob`` command. A subcommand imports what it needs when it runs, so that help is quick."""
 
+import io
 import sys
 import warnings
 
 import typer
 
 from ..errors import InputError
+from ..process import lift_pillows_limit
 from . import check, demo, detect, evaluate, export, options, run, teach, train, zoo
 
 app = typer.Typer(
     help="PROB: detect known objects, flag unknown ones, and learn them later.",
+    callback=lift_pillows_limit,
     add_completion=False,
     no_args_is_help=True,
     pretty_exceptions_enable=False,
@@ -29,6 +32,9 @@ app.add_typer(zoo.app, name="zoo")
 def main() -> None:
     # What MMDetection's age draws from current PyTorch is nothing that a user of the command can act on.
     warnings.filterwarnings("ignore", module=r"mm(det|engine|cv)\.|torch\.(functional|jit)")
+    warnings.filterwarnings("ignore", "Grad strides do not match")  # only in dimensions of size 1
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a name that the terminal cannot show is no fault
     try:
         app(args=options.repeat_cfg_options(sys.argv[1:]), prog_name="prob")
     except (InputError, OSError, FloatingPointError) as error:

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from ..errors import InputError
+from ..files import holding
 from ..zoo.index import DEFAULT_MODEL
 from .startup import import_mmdetection
 
@@ -36,9 +37,9 @@ def detect(
     from ..workflows.detector import Detector
     from ..workflows.label_studio import document_root
 
-    counts, failures = detect_files(
-        Detector(model, batch_size=batch_size), sources, out, raw, fps, label_studio
-    )
+    detector = Detector(model, batch_size=batch_size)
+    with holding(out):
+        counts, failures = detect_files(detector, sources, out, raw, fps, label_studio)
     found = ", ".join(f"{count} {name}" for name, count in counts.most_common()) or "nothing"
     typer.echo(f"Found {found}.\nWrote {out / DETECTIONS_FILE}. Open {out / PAGE_FILE} to review it.")
     if label_studio:

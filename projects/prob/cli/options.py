@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
+from ..classes import class_name
 from ..errors import InputError
 
 _FLAG = "--cfg-options"
@@ -23,7 +24,7 @@ IdListFolder = Annotated[
 
 def names_in(text: str | None) -> list[str]:
     """From ``a,b``."""
-    return [name.strip() for name in (text or "").split(",") if name.strip()]
+    return [class_name(name) for name in (text or "").split(",") if name.strip()]
 
 
 def repeat_cfg_options(arguments: list[str]) -> list[str]:

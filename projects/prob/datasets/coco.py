@@ -4,9 +4,10 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from ..classes import class_name
 from ..errors import InputError
 from ..files import read_json
-from .records import Annotations, Box, ImageRecord, LabelledObject, Splits, image_size
+from .records import Annotations, Box, ImageRecord, LabelledObject, Splits, as_on_disk, image_size
 
 _ROBOFLOW = "_annotations.coco.json"
 _USUAL_FILES = (
@@ -33,10 +34,13 @@ def read_coco(path: Path) -> Annotations:
     content = read_json(path, _without_mask)
     try:
         return _parse(path, content)
+    except InputError:
+        raise
     except KeyError as error:
         raise InputError(f"{path} is not a COCO file: an entry has no {error}.") from error
-    except (TypeError, ValueError, AttributeError) as error:
-        raise InputError(f"{path} is not a usable COCO file: {error}.") from error
+    except (TypeError, ValueError, AttributeError, OverflowError) as error:
+        cause = "a name or a number is null" if "NoneType" in str(error) else error
+        raise InputError(f"{path} is not a usable COCO file: {cause}.") from error
 
 
 def corners(bbox: list[float]) -> Box:
@@ -45,7 +49,7 @@ def corners(bbox: list[float]) -> Box:
 
 
 def names_by_id(categories: list[dict]) -> dict[str, str]:
-    names = {str(category["id"]): str(category["name"]).strip() for category in categories}
+    names = {str(category["id"]): class_name(str(category["name"])) for category in categories}
     if len(names) < len(categories):
         raise ValueError("two categories share an id")
     return names
@@ -70,10 +74,10 @@ def _image_paths(path: Path, images: list[dict]) -> list[Path]:
     if len(set(bare)) == len(set(names)):
         tries += [(folder, bare) for folder in folders]
     step = len(names) // 20 + 1
-    found = [sum((folder / name).is_file() for name in listed[::step]) for folder, listed in tries]
+    found = [sum(as_on_disk(folder / name).is_file() for name in listed[::step]) for folder, listed in tries]
     usual = above / split if here.name == "annotations" else here
     folder, listed = tries[found.index(max(found))] if any(found) else (usual, whole)
-    return [folder / name for name in listed]
+    return [as_on_disk(folder / name) for name in listed]
 
 
 def _parse(path: Path, content: Any) -> Annotations:

@@ -8,6 +8,7 @@ from itertools import islice
 from typing import TypeVar
 
 from ..errors import InputError
+from ..files import file_digest
 from .records import ImageRecord, Problem, upright_size
 
 _AT_A_TIME = 1024  # so that Ctrl-C, or the first problem, need not wait for the rest
@@ -42,4 +43,4 @@ def _problem(image: ImageRecord) -> Problem | None:
 def _checked_digest(image: ImageRecord) -> bytes:
     if problem := _problem(image):
         raise InputError(f"{problem.message.rstrip('.')}. `prob check` lists every such image.")
-    return hashlib.sha256(image.path.read_bytes()).digest()
+    return file_digest(image.path)

@@ -18,10 +18,15 @@ def read_pixels(path: Path) -> np.ndarray:
     return pixels
 
 
+def size_within(pixels: np.ndarray, longest_side: int) -> tuple[int, int]:
+    """Width and height, which are never more than the image's own."""
+    height, width = pixels.shape[:2]
+    scale = min(longest_side / max(height, width), 1)
+    return max(round(width * scale), 1), max(round(height * scale), 1)
+
+
 def shrunk(pixels: np.ndarray, longest_side: int) -> np.ndarray:
-    scale = longest_side / max(pixels.shape[:2])
-    size = [max(round(side * scale), 1) for side in pixels.shape[1::-1]]
-    return cv2.resize(pixels, size, interpolation=cv2.INTER_AREA) if scale < 1 else pixels
+    return cv2.resize(pixels, size_within(pixels, longest_side), interpolation=cv2.INTER_AREA)
 
 
 def encoded(pixels: np.ndarray, suffix: str = ".jpg", quality: int = 95) -> bytes:

@@ -1,6 +1,6 @@
 """Recognise a dataset's format and read one split of it in place."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import partial
@@ -11,7 +11,7 @@ from ..process import no_collection
 from .coco import coco_split_name, find_coco_splits, read_coco
 from .id_lists import DOWNLOADED, PUBLISHED_LISTS, IdLists
 from .owod import read_owod
-from .records import Annotations, ImageRecord, Splits
+from .records import Annotations, ImageRecord, Problem, Splits
 from .voc import find_voc_splits
 from .yolo import find_yolo_splits
 
@@ -41,8 +41,6 @@ def read_annotations(data: str | Path, split: str | None = None, lists: IdLists 
         if faults := [problem.message for problem in annotations.problems if problem.fatal]:
             more = f" `prob check` lists {len(faults) - 1} more faults." if faults[1:] else ""
             raise InputError(faults[0] + more)
-        if not annotations.images:
-            raise InputError(f"{annotations.source} lists no images.")
         already_read[path, split, lists] = annotations
     return already_read[path, split, lists]
 
@@ -75,7 +73,15 @@ def read_leniently(path: Path, split: str | None, lists: IdLists = DOWNLOADED) -
     With no split named, this takes the only one, or else the held-out one.
     """
     if split in PUBLISHED_LISTS:
-        return read_owod(path, str(split), lists.read(str(split)), read_annotations)
+        annotations = read_owod(path, str(split), lists.read(str(split)), read_annotations)
+    else:
+        annotations = _reader(path, split)()
+    if not (annotations.images or annotations.problems):
+        annotations.problems.append(Problem(annotations.source, f"{annotations.source} lists no images."))
+    return annotations
+
+
+def _reader(path: Path, split: str | None) -> Callable[[], Annotations]:
     splits = {name or WHOLE: read for name, read in _find_splits(path, split).items()}
     if split is None:
         wanted = [*splits] if len(splits) == 1 else ["test", *VALIDATION_SPLITS]
@@ -84,7 +90,7 @@ def read_leniently(path: Path, split: str | None, lists: IdLists = DOWNLOADED) -
     else:  # one export calls it val, and the next valid
         wanted = [split, *(VALIDATION_SPLITS if split in VALIDATION_SPLITS else ())]
     if read := next((splits[name] for name in wanted if name in splits), None):
-        return read()
+        return read
     if path.is_file() and path.suffix.lower() == ".json":
         raise InputError(f"{path} is one COCO file and has no split {split!r}. Give the dataset's folder.")
     problem = "has several splits" if split is None else f"has no split {split!r}"

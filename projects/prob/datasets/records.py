@@ -2,6 +2,7 @@
 
 import math
 import os
+import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -9,10 +10,15 @@ from typing import NamedTuple
 
 from PIL import ExifTags, Image
 
+from ..classes import spelled_twice
 from ..errors import InputError
+from ..files import refuse_oversized
 
 Box = tuple[float, float, float, float]  # 0-based x1 y1 x2 y2, in pixels
 IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".webp", ".tif", ".tiff")
+MOST_PIXELS = 250 * 10**6  # a phone's largest photo has 200 million
+MOST_IMAGE_BYTES = 2 * 10**9
+MOST_BOXES = 10_000  # in one image
 
 
 class LabelledObject(NamedTuple):
@@ -76,7 +82,11 @@ class Annotations:
             self.problems.append(Problem(Path(file), f"{file}: the {item.name} at {corners} {what}.", False))
 
         kept = []
-        for item in objects:
+        for count, item in enumerate(objects):
+            if count == MOST_BOXES:
+                raise InputError(
+                    f"{file} has over {MOST_BOXES:,} boxes, the limit. Cut the image into tiles."
+                )
             x1, y1, x2, y2 = item.box
             if 0 <= x1 < x2 <= width and 0 <= y1 < y2 <= height:
                 kept.append(item)
@@ -103,8 +113,8 @@ class Annotations:
         """
         found = {item.name for image in self.images for item in image.objects}
         absent = [name for name in asked if name not in found]
-        folded = {name.casefold() for name in asked}
-        respelled = sorted(name for name in found if name not in asked and name.casefold() in folded)
+        twins = (group for group in spelled_twice({*found, *asked}) if set(group) & set(asked))
+        respelled = [name for group in twins for name in group if name not in asked]
         names = f"Asked for {list(asked)}, found {sorted(found)}."
         if respelled:
             raise InputError(f"{self.source} writes {respelled} in another case; use one spelling. {names}")
@@ -136,15 +146,31 @@ def upright_size(path: Path, decode: bool = False) -> tuple[int, int]:
     The header is enough for that. Only ``decode`` finds out that a file is damaged or cut short.
     """
     try:
+        refuse_oversized(path, MOST_IMAGE_BYTES)
         with Image.open(path) as image:
+            if image.width * image.height > MOST_PIXELS:
+                raise InputError(
+                    f"{path} is {image.width} x {image.height}, and the limit is "
+                    f"{MOST_PIXELS // 10**6} million pixels. Shrink it."
+                )
             on_its_side = image.getexif().get(ExifTags.Base.Orientation, 1) > 4
             size = (image.height, image.width) if on_its_side else image.size
             if decode:
                 image.draft("L", (1, 1))  # a JPEG at an eighth of its size
                 image.load()
             return size
-    except (OSError, SyntaxError, Image.DecompressionBombError) as error:
+    except InputError:
+        raise
+    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
         raise InputError(f"{path} is not a readable image ({error})") from error
+
+
+def as_on_disk(path: Path) -> Path:
+    """macOS may store an accent apart from its letter, and a list of names does not follow."""
+    if str(path).isascii():
+        return path
+    forms = (Path(unicodedata.normalize(form, str(path))) for form in ("NFC", "NFD"))
+    return next(filter(Path.exists, (path, *forms)), path)
 
 
 def files_below(folder: Path, suffixes: tuple[str, ...]) -> Iterator[str]:

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from ..classes import UNKNOWN
+from ..classes import UNKNOWN, spelled_twice
 from ..errors import InputError
 from .reading import VALIDATION_SPLITS, read_annotations, split_names
 from .records import Annotations, ImageRecord
@@ -44,8 +44,7 @@ def class_names(images: Iterable[ImageRecord]) -> list[str]:
 
 def refuse_two_spellings(names: Iterable[str], source: Path) -> None:
     distinct = sorted({*names, UNKNOWN})
-    counts = Counter(name.casefold() for name in distinct)
-    if twins := [name for name in distinct if counts[name.casefold()] > 1]:
+    if twins := [name for group in spelled_twice(distinct) for name in group]:
         raise InputError(
             f"{source} gives {twins}, which differ only in case; use one spelling. Found {distinct}."
         )

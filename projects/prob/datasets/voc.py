@@ -1,11 +1,13 @@
 """PASCAL VOC's XML files, in the devkit's layout or a labelling tool's."""
 
 import re
+import unicodedata
 from collections import Counter
 from functools import partial
 from pathlib import Path
 from xml.etree import ElementTree
 
+from ..classes import class_name
 from ..errors import InputError
 from ..files import read_lines, refuse_oversized
 from .records import (
@@ -61,14 +63,17 @@ def read_voc(xml_folder: Path, image_folder: Path, listed: Path | list[str] | No
     image_files = _files_by_id(image_folder, IMAGE_SUFFIXES)
     annotations = Annotations(listed if isinstance(listed, Path) else xml_folder)
     ids = read_lines(listed) if isinstance(listed, Path) else listed
-    for image_id, repeats in Counter(sorted(annotation_files) if ids is None else ids).items():
-        if image_id not in annotation_files:
+    if ids is None:
+        ids = sorted(name.rpartition(".")[0] for name in annotation_files.values())
+    for image_id, repeats in Counter(ids).items():
+        key = unicodedata.normalize("NFC", image_id)
+        if key not in annotation_files:
             message = f"{annotations.source} lists {image_id!r}, but {xml_folder} has no such XML."
             annotations.problems.append(Problem(annotations.source, message))
             continue
         # The id finds the image, since <filename> is often stale.
-        image_path = image_folder / image_files.get(image_id, f"{image_id}.jpg")
-        xml_path = f"{xml_folder}/{annotation_files[image_id]}"
+        image_path = image_folder / image_files.get(key, f"{image_id}.jpg")
+        xml_path = f"{xml_folder}/{annotation_files[key]}"
         try:
             refuse_oversized(xml_path)
             with open(xml_path, "rb", buffering=0) as file:  # noqa: PTH123
@@ -76,12 +81,12 @@ def read_voc(xml_folder: Path, image_folder: Path, listed: Path | list[str] | No
             sides = next(iter(xml.findall("size")), xml)
             size = image_size(image_path, sides.findtext("width"), sides.findtext("height"))
             objects = annotations.usable(map(_read_object, xml.findall("object")), *size, xml_path)
-        except (ElementTree.ParseError, ValueError) as error:
+        except InputError as error:
+            annotations.problems.append(Problem(image_path, str(error)))
+        except (ElementTree.ParseError, ValueError, OverflowError) as error:
             annotations.problems.append(
                 Problem(Path(xml_path), f"{xml_path} is not a usable annotation: {error}.")
             )
-        except InputError as error:
-            annotations.problems.append(Problem(image_path, str(error)))
         else:
             annotations.images.append(ImageRecord(image_id, image_path, *size, objects, repeats))
     return annotations
@@ -91,11 +96,11 @@ def _files_by_id(folder: Path, suffixes: tuple[str, ...]) -> dict[str, str]:
     """Of two files with one id, that with the earlier suffix."""
     names = [name.rpartition(".") for name in files_below(folder, suffixes)]
     names.sort(key=lambda name: suffixes.index(f".{name[2].lower()}"), reverse=True)
-    return {name[0]: "".join(name) for name in names}
+    return {unicodedata.normalize("NFC", name[0]): "".join(name) for name in names}
 
 
 def _read_object(node: ElementTree.Element) -> LabelledObject:
-    name, box = node.findtext("name", "").strip(), node.find("bndbox")
+    name, box = class_name(node.findtext("name", "")), node.find("bndbox")
     corners = [box.findtext(tag, "").strip() for tag in _CORNERS] if box is not None else [""]
     if not (name and all(corners)):
         raise ValueError(f"an object has no <{_CORNERS[corners.index('')] if name else 'name'}>")

@@ -6,8 +6,9 @@ from pathlib import Path
 
 import yaml
 
+from ..classes import class_name
 from ..errors import InputError
-from ..files import read_lines, read_text
+from ..files import RUN_FILE, read_lines, read_text
 from .records import (
     IMAGE_SUFFIXES,
     Annotations,
@@ -15,6 +16,7 @@ from .records import (
     LabelledObject,
     Problem,
     Splits,
+    as_on_disk,
     files_below,
     upright_size,
 )
@@ -36,7 +38,7 @@ def find_yolo_splits(path: Path) -> Splits:
                 None: partial(
                     _read,
                     file,
-                    dict(enumerate(read_lines(file))),
+                    dict(enumerate(map(class_name, read_lines(file)))),
                     path,
                     ["images" if (path / "images").is_dir() else "."],
                 )
@@ -51,8 +53,8 @@ def _from_yaml(file: Path) -> Splits:
             return {}
         listed = content["names"]
         pairs = listed.items() if isinstance(listed, dict) else enumerate(listed)
-        names = {int(index): name.strip() for index, name in pairs}
-    except (yaml.YAMLError, ValueError, AttributeError) as error:
+        names = {int(index): class_name(name) for index, name in pairs}
+    except (yaml.YAMLError, ValueError, TypeError, AttributeError, RecursionError) as error:
         raise InputError(f"{file} is not a usable YOLO file: {' '.join(str(error).split())}.") from error
     inner = file.parent / content.get("path", "")
     root = inner if inner.is_dir() else file.parent  # `path` is often that of another machine
@@ -70,7 +72,7 @@ def _locate(root: Path, entry: str) -> Path | None:
     """Exports write ``../train/images``, or a path on their own machine. Take its longest end found."""
     parts = Path(entry.replace("\\", "/")).parts
     inside = [root.joinpath(*parts[start:]) for start in range(len(parts)) if ".." not in parts[start:]]
-    return next((path for path in (*inside, root / entry) if path.exists()), None)
+    return next((path for path in map(as_on_disk, (*inside, root / entry)) if path.exists()), None)
 
 
 def _images(source: Path, root: Path, entry: str) -> list[Path]:
@@ -78,7 +80,9 @@ def _images(source: Path, root: Path, entry: str) -> list[Path]:
     if place is None:
         raise InputError(f"{source} names {entry}, which is not in {root}. Correct the path.")
     if place.is_dir():
-        models = tuple(f"{run.parent.name}/" for run in place.glob("*/run.json"))  # an --out among the images
+        models = tuple(
+            f"{run.parent.name}/" for run in place.glob(f"*/{RUN_FILE}")
+        )  # an --out among the images
         return [
             place / name for name in sorted(files_below(place, IMAGE_SUFFIXES)) if not name.startswith(models)
         ]
@@ -91,7 +95,7 @@ def _label_file(image: Path) -> Path | None:
         folders[len(folders) - 1 - folders[::-1].index("images")] = "labels"
     places = (Path(*folders), image.parent, image.parent / "labels")
     files = (place / f"{image.stem}{suffix}" for place in places for suffix in (".txt", ".TXT"))
-    return next((file for file in files if file.is_file()), None)
+    return next((file for file in map(as_on_disk, files) if file.is_file()), None)
 
 
 def _read(source: Path, names: dict[int, str], root: Path, entries: list[str]) -> Annotations:
@@ -107,12 +111,12 @@ def _read(source: Path, names: dict[int, str], root: Path, entries: list[str]) -
             objects = annotations.usable(
                 (_read_object(line, names, *size) for line in lines), *size, labels or image
             )
+        except InputError as error:
+            annotations.problems.append(Problem(image, str(error)))
         except ValueError as error:
             annotations.problems.append(
                 Problem(labels or image, f"{labels} is not a usable label file: {error}.")
             )
-        except InputError as error:
-            annotations.problems.append(Problem(image, str(error)))
         else:
             image_id = Path(os.path.relpath(image, root)).as_posix()
             annotations.images.append(ImageRecord(image_id, image, *size, objects))

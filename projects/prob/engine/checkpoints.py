@@ -41,10 +41,15 @@ def save_model(path: Path, state: dict[str, torch.Tensor], config: dict) -> None
     write_atomically(path, safetensors.torch.save(tensors, header))
 
 
+def weights_file(model: str | Path) -> Path:
+    """``model`` is that file, or a model's folder."""
+    path = Path(model).expanduser()
+    return path / MODEL_FILE if path.is_dir() else path
+
+
 def load_from_path(filename: str | Path, map_location: Any = "cpu") -> dict:
     """A model folder, safetensors or a pickle, as the dict that MMEngine expects of a checkpoint."""
-    path = Path(filename).expanduser()
-    path = path / MODEL_FILE if path.is_dir() else path
+    path = weights_file(filename)
     if not path.is_file():
         raise InputError(f"There is no model or checkpoint at {path}.")
     return _read_safetensors(path) if path.suffix == ".safetensors" else _read_pickle(path, map_location)

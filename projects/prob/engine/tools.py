@@ -6,12 +6,13 @@ from importlib.resources import files
 
 import torch
 
-from ..process import keep_freed_memory
+from ..process import keep_freed_memory, lift_pillows_limit
 from .ranks import join_ranks
 
 
 def run_tool(script: str) -> None:
     keep_freed_memory()
+    lift_pillows_limit()
     if not torch.cuda.is_available():
         parser = ArgumentParser(add_help=False)
         parser.add_argument("--launcher", default="none")

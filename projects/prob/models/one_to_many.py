@@ -10,13 +10,18 @@ from torch.nn import functional
 
 from .losses import Matches, SetCriterion, Targets, require_finite
 
+_OBJECTS_AT_A_TIME = 128  # each meets every cell, so a crowded image would fill the memory
+
 
 def _may_be_unlabelled(boxes: Tensor, targets: Targets, crowds: Targets, unknown: int) -> Tensor:
     """(layers, batch, queries, K + 1): a box lies in a crowd region of a class, and on no known object."""
 
     def overlaps(others: Targets, mode: str) -> Tensor:
         corners = bbox_cxcywh_to_xyxy(others.boxes).expand(len(boxes), -1, -1, -1)
-        return bbox_overlaps(bbox_cxcywh_to_xyxy(boxes), corners, mode, eps=1e-12) > 0.5
+        chunks = corners.split(_OBJECTS_AT_A_TIME, 2)
+        return torch.cat(
+            [bbox_overlaps(bbox_cxcywh_to_xyxy(boxes), item, mode, eps=1e-12) > 0.5 for item in chunks], 3
+        )
 
     in_crowd = overlaps(crowds, "iof").float() @ functional.one_hot(crowds.labels, unknown + 1).float()
     is_sure = (targets.labels < unknown) & (targets.confidences == 1)
@@ -43,17 +48,23 @@ class OneToManyCriterion(SetCriterion):
         """Each object's best queries, with their IoUs. A query takes one object, a known one if it can."""
         layers, batch, queries, columns = logits.shape
         require_finite(logits, boxes)
-        objects = bbox_cxcywh_to_xyxy(targets.boxes).expand(layers, -1, -1, -1)
-        ious, start_ious = (
-            bbox_overlaps(objects, bbox_cxcywh_to_xyxy(item), eps=1e-12) for item in (boxes, references)
+        ends, starts = bbox_cxcywh_to_xyxy(boxes), bbox_cxcywh_to_xyxy(references)
+
+        def best_queries(objects: Tensor, labels: Tensor) -> tuple[Tensor, ...]:
+            objects = bbox_cxcywh_to_xyxy(objects).expand(layers, -1, -1, -1)
+            ious, start_ious = (bbox_overlaps(objects, item, eps=1e-12) for item in (ends, starts))
+            by_class = logits.mT.gather(2, labels[..., None].expand(layers, -1, -1, queries))
+            # Where a query started settles the choice early in training, while the boxes are still poor.
+            fitness = (0.7 * ious + 0.3 * start_ious) * (0.1 * functional.logsigmoid(by_class)).exp()
+            best, query = fitness.topk(min(self.matches_per_object, queries))
+            return best, query, ious.gather(3, query)
+
+        chunks = map(
+            best_queries, *(item.split(_OBJECTS_AT_A_TIME, 1) for item in (targets.boxes, targets.labels))
         )
-        by_class = logits.mT.gather(2, targets.labels[..., None].expand(layers, -1, -1, queries))
-        # Where a query started settles the choice early in training, while the boxes are still poor.
-        fitness = (0.7 * ious + 0.3 * start_ious) * (0.1 * functional.logsigmoid(by_class)).exp()
-        best, query = fitness.topk(min(self.matches_per_object, queries))
-        layer, image, target, rank = torch.nonzero(best > 0, as_tuple=True)
-        query = query[layer, image, target, rank]
-        iou = ious[layer, image, target, query]
+        best, query, iou = (torch.cat(parts, 2) for parts in zip(*chunks, strict=True))
+        layer, image, target, _ = torch.nonzero(best > 0, as_tuple=True)
+        query, iou = query[best > 0], iou[best > 0]
 
         claims = iou + (targets.labels[image, target] < columns - 1) * (iou > 0.3)
         order = claims.argsort(descending=True, stable=True)

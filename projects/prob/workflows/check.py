@@ -1,9 +1,10 @@
 """What a dataset holds, and what is wrong with it."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
+from ..classes import UNKNOWN, spelled_twice
 from ..datasets.images import image_problems
 from ..datasets.records import Annotations, ImageRecord, Problem
 from ..evaluation.table import aligned
@@ -39,12 +40,13 @@ def format_counts(counts: dict[str, Any]) -> str:
 def find_problems(splits: Mapping[str, Annotations]) -> Iterator[Problem]:
     """Those of the annotations first, since reading every image takes longer."""
     yield from dict.fromkeys(problem for split in splits.values() for problem in split.problems)
-    spellings: dict[str, dict] = defaultdict(dict)
-    for split in splits.values():
-        for name in {item.name for image in split.images for item in image.objects}:
-            spellings[name.casefold()].setdefault(name, split.source)
-    for _, sources in sorted(spellings.items()):
-        if len(sources) > 1:
-            source = sources[max(sources)]
-            yield Problem(source, f"{source} writes one class as {sorted(sources)}; use one spelling.")
+    sources = {
+        item.name: split.source
+        for split in splits.values()
+        for image in split.images
+        for item in image.objects
+    }
+    for names in spelled_twice([*sources, UNKNOWN]):
+        source = sources.get(names[-1]) or sources[names[0]]
+        yield Problem(source, f"{source} writes one class as {names}; use one spelling.")
     yield from image_problems(_distinct_images(splits))

@@ -12,6 +12,7 @@ import numpy as np
 from mmengine.structures import InstanceData
 
 from ..datasets.coco_writing import coco_box, coco_header, coco_image
+from ..datasets.pixels import size_within
 from ..files import write_atomically, write_json, writing_atomically
 from . import label_studio
 from .detect_files import (
@@ -103,12 +104,11 @@ def detect_files(
                     served = Path(os.path.relpath(frame.path, document_root))
                     tasks.append(label_studio.task(served, width, height, sighting.shown, detector.classes))
 
-                shrink = min(_PICTURE_SIDE / max(height, width), 1)
-                size = (max(round(width * shrink), 1), max(round(height * shrink), 1))
-                save_picture(
-                    out / PICTURES / frame.name, with_boxes(sighting, size, detector.model.dataset_meta)
+                picture = with_boxes(
+                    sighting, size_within(frame.pixels, _PICTURE_SIDE), detector.model.dataset_meta
                 )
-                review.add(image, frame.path, sighting)
+                save_picture(out / PICTURES / frame.name, picture)
+                review.add(image, frame.path, sighting, picture)
         coco_file.write(f', "images": {json.dumps(images, indent=1)}}}\n'.encode())
     review.save(out / PAGE_FILE)
     return counts, failures

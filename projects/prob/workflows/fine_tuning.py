@@ -116,7 +116,8 @@ class FineTuning:
         recipe["stages"]["base"].setdefault(
             "epochs", min(max(round(self.images_seen / len(self.train)), 4), 100)
         )
-        recipe["default_hooks"]["checkpoint"]["interval"] = max(_CHECKPOINT_IMAGES // len(self.train), 1)
+        checkpoints = recipe["default_hooks"]["checkpoint"]
+        checkpoints["interval"] = checkpoints["interval"] or max(_CHECKPOINT_IMAGES // len(self.train), 1)
         if with_teacher:
             recipe["pseudo_labels"]["previous"] = str((work / "teacher.safetensors").absolute())
             save_model(work / "teacher.safetensors", self.start.state_dict(), self.start.cfg.to_dict())

@@ -69,4 +69,8 @@ def thumbnail(pixels: np.ndarray, box: Sequence[float], side: int, margin: float
     crop = cv2.resize(crop, size, interpolation=cv2.INTER_AREA if scale < 1 else cv2.INTER_CUBIC)
     corners = [(round((x - left) * scale), round((y - top) * scale)) for x, y in ((x1, y1), (x2, y2))]
     cv2.rectangle(crop, corners[0], corners[1], (0, 220, 255), max(side // 100, 1))
-    return f"data:image/jpeg;base64,{base64.b64encode(encoded(crop, quality=75)).decode()}"
+    return data_url(crop)
+
+
+def data_url(pixels: np.ndarray) -> str:
+    return f"data:image/jpeg;base64,{base64.b64encode(encoded(pixels, quality=75)).decode()}"

@@ -11,16 +11,19 @@ from typing import Any, NamedTuple
 from urllib.parse import quote
 
 import numpy as np
+from PIL import Image
 
+from ..datasets.pixels import shrunk
 from ..models.appearance import around, inside
 from .detect_files import PICTURES, WRITTEN_BY
 from .detector import Sighting
 from .grouping import group_by_appearance
 from .page import write_page
-from .pictures import thumbnail
+from .pictures import data_url, thumbnail
 
 MOST_CROPS = 5000  # grouping takes memory by the square of this
 _CROP_SIDE, _CROP_MARGIN = 104, 0.12
+_PREVIEW_SIDE = 320
 
 
 class _Crop(NamedTuple):
@@ -42,8 +45,10 @@ class Review:
         self._unlisted: list[tuple] = []  # the photos and boxes of the rest
         self._serials = count()
 
-    def add(self, image: dict[str, Any], path: Path, sighting: Sighting) -> None:
-        """``image`` is the photo's entry in the COCO file."""
+    def add(
+        self, image: dict[str, Any], path: Path, sighting: Sighting, drawn: Image.Image | None = None
+    ) -> None:
+        """``image`` is the photo's entry in the COCO file, and ``drawn`` its picture with the boxes."""
         shown = sighting.shown
         unknown = shown[shown.labels == len(self.classes) - 1]
         # Without taking off its surroundings, a box joins whatever else is seen in such a place.
@@ -64,6 +69,8 @@ class Review:
                 "found": Counter(self.classes[label] for label in shown.labels),
             }
         )
+        if drawn and path.suffix.lower() in (".tif", ".tiff"):  # which browsers do not show
+            self.photos[-1]["preview"] = data_url(shrunk(np.array(drawn)[..., ::-1], _PREVIEW_SIDE))
 
     def save(self, path: Path) -> None:
         crops = sorted(self.crops, key=lambda crop: crop.serial)

@@ -8,13 +8,13 @@ from typing import Any
 
 from ..datasets.images import checked_digest
 from ..datasets.reading import reading_once
-from ..engine.checkpoints import MODEL_FILE
+from ..engine.checkpoints import MODEL_FILE, weights_file
 from ..engine.plain_config import config_to_python
 from ..engine.ranks import by_first_rank, join_ranks, launcher
 from ..errors import InputError
 from ..evaluation.published import format_beside, published_row
 from ..evaluation.table import format_table
-from ..files import write_atomically, write_json
+from ..files import file_digest, write_atomically, write_json
 from . import run_folder
 from .progress import RunProgress
 from .recipe import Stage, plan_stages
@@ -68,6 +68,8 @@ def _prepare(
     """Check the data, take the folder and write the configs. Returns the images planned for each stage."""
     data = check_data(stages)
     settings = run_folder.describe_run(recipe, data.splits, checked_digest(data.images))
+    if recipe.get("load_from") and (weights := weights_file(recipe["load_from"])).is_file():
+        settings["initial weights"] = file_digest(weights).hex()
     outputs = [work_dir / RESULTS_FILE, work_dir / MODEL_FILE, *extra_outputs]
     outputs += [path for stage in stages for path in (stage.folder, stage.config_file)]
     held.enter_context(run_folder.claim(work_dir, settings, outputs))

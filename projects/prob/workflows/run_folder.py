@@ -2,20 +2,18 @@
 
 import hashlib
 import json
+import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
-
 from ..datasets.records import Annotations
 from ..engine.plain_config import config_to_json
 from ..errors import InputError
-from ..files import check_format_version, read_json, write_json
+from ..files import RUN_FILE, check_format_version, holding, read_json, write_json
 
 FORMAT_VERSION = 1
-RUN_FILE = "run.json"
 TRAINING = "training"  # where `prob train` and `prob teach` keep their run until it is done
 # These may change between one start and the next: they are no part of the protocol.
 _INCIDENTAL = {
@@ -57,15 +55,20 @@ def describe_run(recipe: dict, splits: Iterable[Annotations], images_digest: str
 @contextmanager
 def claim(folder: Path, settings: dict[str, Any], outputs: Iterable[Path]) -> Iterator[None]:
     """Hold ``folder`` for the run with these ``settings``, which is going to write ``outputs``."""
-    folder.mkdir(parents=True, exist_ok=True)
-    try:
-        lock = FileLock(folder / ".lock").acquire(blocking=False)
-    except Timeout:
-        raise InputError(f"Another run is working in {folder}. Wait for it, or use another folder.") from None
-    with lock:
+    settings = _movable(settings, folder)
+    with holding(folder):
         _check_same_run(folder, settings, outputs)
         write_json(folder / RUN_FILE, {"format_version": FORMAT_VERSION, "settings": settings})
         yield
+
+
+def _movable(settings: dict[str, Any], folder: Path) -> dict[str, Any]:
+    """With the paths that lead into ``folder`` starting from there."""
+    inside = f"{folder.absolute()}{os.sep}"
+    return {
+        key: value.removeprefix(inside) if isinstance(value, str) else value
+        for key, value in settings.items()
+    }
 
 
 def _in_effect(settings: dict[str, Any]) -> dict[str, Any]:
@@ -86,9 +89,10 @@ def _check_same_run(folder: Path, settings: dict[str, Any], outputs: Iterable[Pa
         return
     stored = read_json(run_file)
     check_format_version(run_file, stored.get("format_version"), FORMAT_VERSION)
-    before, settings = _in_effect(stored["settings"]), _in_effect(settings)
-    before.setdefault("images", settings["images"])  # not every stored run has this digest
-    changed = sorted(key for key in {*before, *settings} if before.get(key) != settings.get(key))
+    before, settings = _in_effect(_movable(stored["settings"], folder)), _in_effect(settings)
+    # Not every stored run has these digests, and the first weights may have been deleted since.
+    unpaired = {"images", "initial weights"} - (before.keys() & settings.keys())
+    changed = sorted(key for key in {*before, *settings} - unpaired if before.get(key) != settings.get(key))
     # A run that failed before its first checkpoint has nothing to protect, and its settings may be the cause.
     files = (path for pattern in ("*", "t*-*/*", f"{TRAINING}/*/t*-*/*") for path in folder.glob(pattern))
     if changed and any(path.suffix in (".pth", ".safetensors") for path in files):

@@ -3,7 +3,6 @@
 Rank 0 alone looks at the folder, since a shared disk may show each machine something else.
 """
 
-import hashlib
 import io
 import logging
 import re
@@ -24,7 +23,7 @@ from ..engine.checkpoints import MODEL_FILE
 from ..engine.plain_config import config_to_python
 from ..engine.ranks import by_first_rank, launcher
 from ..errors import InputError
-from ..files import read_json, write_json
+from ..files import file_digest, read_json, write_json
 from .progress import RunProgress
 from .recipe import Stage
 
@@ -66,7 +65,7 @@ def _checkpoints(stage: Stage) -> list[Path]:
 
 
 def _model_digest(stage: Stage) -> str:
-    return hashlib.sha256((stage.folder / MODEL_FILE).read_bytes()).hexdigest()
+    return file_digest(stage.folder / MODEL_FILE).hex()
 
 
 def _stored_reports(stage: Stage) -> dict[str, dict] | None:

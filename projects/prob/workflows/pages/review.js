@@ -121,7 +121,7 @@ function groupCard(group, index) {
 
 function photoCard(photo) {
   const found = Object.entries(photo.found).map(([name, count]) => `${count} ${name}`).join(", ") || "nothing";
-  const picture = element("img", { loading: "lazy", src: photo.picture, alt: photo.coco.file_name });
+  const picture = element("img", { loading: "lazy", src: photo.preview ?? photo.picture, alt: photo.coco.file_name });
   const caption = element("figcaption", {}, `${photo.coco.file_name}: ${found}`);
   return element("figure", {}, element("a", { href: photo.picture, target: "_blank" }, picture), caption);
 }
