@@ -9,6 +9,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from mmdet.structures.bbox import bbox_cxcywh_to_xyxy
+from safetensors.torch import save_file
 from support import sample, tiny_model
 from torchvision.ops import box_iou
 
@@ -33,6 +34,32 @@ def test_the_backbone_gives_timms_features_in_both_precisions(model):
     torch.testing.assert_close(model.backbone(images)[-1], expected, atol=1e-4, rtol=1e-4)
     with torch.autocast("cpu"):
         assert torch.cosine_similarity(model.backbone(images)[-1].float(), expected).mean() > 0.995
+
+
+@pytest.mark.parametrize("architecture", ["vit_dwee_patch16_reg1_gap_256", "vit_pwee_patch16_reg1_gap_256"])
+def test_timms_other_kinds_of_attention_keep_their_own_results(architecture, tmp_path):
+    torch.manual_seed(0)
+    stock = timm.create_model(architecture, dynamic_img_size=True, num_classes=0).eval()
+    save_file(stock.state_dict(), tmp_path / "weights")
+    with mock.patch("prob_owod.models.frozen_vit.download_weights", return_value=tmp_path / "weights"):
+        backbone = FrozenViT(architecture, f"hf://a/b@{'0' * 40}", [3])
+    images = torch.randn(1, 3, 32, 48)
+    with torch.autocast("cpu"), torch.no_grad():
+        (expected,) = stock.forward_intermediates(images, [3], norm=True, intermediates_only=True)
+        assert backbone(images)[0].equal(expected.bfloat16())
+
+
+def test_a_crowded_image_has_the_same_losses_in_chunks():
+    torch.manual_seed(0)
+    model, images = tiny_model(recipe="prob-dinov2-s-voc").eval(), torch.randn(2, 3, 112, 112)
+    corners = 70 * torch.rand(9, 2)
+    boxes = torch.cat([corners, corners + 40], 1)
+    samples = [sample((112, 112), boxes=boxes[:count], labels=torch.arange(count) % 3) for count in (9, 4)]
+    for item in samples:
+        item.ignored_instances = item.gt_instances[:3]
+    whole = model(images, samples, mode="loss")
+    with mock.patch("prob_owod.models.one_to_many._OBJECTS_AT_A_TIME", 2):
+        torch.testing.assert_close(model(images, samples, mode="loss"), whole, rtol=0, atol=0)
 
 
 def test_the_backbone_is_neither_trained_nor_stored_but_follows_the_model():

@@ -14,6 +14,7 @@ from support import SHRUNK, cfg_options, read, same_weights, sample, shrunk_demo
 
 from prob_owod.datasets.scenes import write_scenes
 from prob_owod.errors import InputError
+from prob_owod.files import holding
 from prob_owod.workflows.run import run_recipe
 
 KILLS = int(os.environ.get("PROB_TEST_KILLS", 10))  # for each command
@@ -121,6 +122,13 @@ def test_changed_pixels_or_first_weights_do_not_resume(scenes, finished_run, tmp
     shutil.copy(data / "train/00001.png", data / "train/00002.png")
     with pytest.raises(InputError, match="other images, initial weights"):
         run_recipe(recipe, tmp_path / "run")
+
+
+def test_a_second_command_in_a_busy_folder_is_refused(job, tmp_path):
+    with holding(tmp_path):
+        second = job.attempt(tmp_path)
+    assert second.status == 1 and "Another run is working" in second.errors
+    assert [path.name for path in tmp_path.iterdir()] == [".lock"]
 
 
 @pytest.mark.parametrize("gaussian", ["diagonal", "full"])

@@ -132,6 +132,18 @@ def test_steps_and_rates_follow_the_total_batch(scenes, tmp_path, total, batch, 
     assert max(group["lr"] for group in optimizer.param_groups) == pytest.approx(2e-3 * factor)
 
 
+def test_a_loop_by_iterations_accumulates_across_epochs(scenes, tmp_path):
+    loop = {"_delete_": True, "by_epoch": False, "max_iters": 12}
+    runner = runner_of(
+        with_total_batch(scenes, tmp_path, 16, 8),
+        train_cfg=loop,
+        param_scheduler=None,
+        log_processor={"by_epoch": False},
+    )
+    runner.train()
+    assert {state["step"].item() for state in runner.optim_wrapper.optimizer.state.values()} == {6}
+
+
 def test_no_accumulated_gradient_is_lost_in_resuming(scenes, tmp_path):
     config = with_total_batch(scenes, tmp_path, 20, 5)  # five batches an epoch, and four a step
     runner_of(config).train()

@@ -7,12 +7,14 @@ import numpy as np
 import pytest
 import torch
 from mmengine.structures import InstanceData
+from PIL import Image
 from playwright.sync_api import expect, sync_playwright
-from support import PROB, run
+from support import PROB, refusal, run
 
 from prob_owod.datasets.coco_writing import coco_image
 from prob_owod.datasets.reading import read_annotations
 from prob_owod.datasets.records import ImageRecord, LabelledObject
+from prob_owod.files import holding
 from prob_owod.workflows import review
 from prob_owod.workflows.detector import Sighting
 from prob_owod.workflows.grouping import group_by_appearance
@@ -93,6 +95,15 @@ def sighting(kinds, scores, cells=8):
     )
     pixels = np.zeros((10, 10 * len(kinds), 3), np.uint8)
     return Sighting(pixels, torch.tensor([10 * len(kinds), 10] * 2), features, found, found)
+
+
+def test_a_tiff_is_shown_too(page, tmp_path):
+    Image.new("RGB", (700, 350), "teal").save(tmp_path / "scan.tif")
+    with holding(tmp_path / "out"):
+        assert "Another run" in refusal("detect", tmp_path / "scan.tif", "--out", tmp_path / "out")
+    run(PROB, "detect", tmp_path / "scan.tif", "--out", tmp_path / "out")
+    page.goto((tmp_path / "out/index.html").as_uri())
+    page.wait_for_function("document.querySelector('#photos img').naturalWidth === 320", timeout=5000)
 
 
 def test_thousands_of_crops_are_drawn_as_they_are_needed(page, tmp_path, monkeypatch):

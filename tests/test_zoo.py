@@ -117,15 +117,16 @@ def test_a_bad_download_is_refused_and_leaves_nothing(release, server, tmp_path)
         (whole[: 10**6], None, "damaged"),
         (whole[: 10**6] + bytes(8) + whole[10**6 + 8 :], None, "damaged"),
         (tarred({MEMBER: release[: 10**6]})[: 10**5], None, "damaged"),
+        (tarred({MEMBER: release[: 10**6] + bytes(8) + release[10**6 + 8 :]}), None, "CRC"),
         (b"<html>Too many users have viewed this file</html>", None, "damaged"),
-        (zipped({"MOWODB/PROB/t1.pth": b"x"}), None, "holds no MOWODB/PROB/t2.pth"),
+        (zipped({"MOWODB/PROB/t1.pth": b"x"}), None, "that holds MOWODB/PROB/t2.pth"),
         (zipped({MEMBER: saved(wrong_task)}), None, "from task 1"),
         (zipped({MEMBER: saved({"model": {}})}), None, "not the paper's model"),
         (zipped({MEMBER: saved({"model": RunsCode(tmp_path / "ran")})}), None, "could run code"),
     ]:
         (server.folder / "prob-release").write_bytes(content)
         server.cut_after = cut_after
-        with pytest.raises(InputError, match=f"(?s){cause}.*prob zoo get {NAME} --from FILE"):
+        with pytest.raises(InputError, match=f"(?s){cause}.*prob zoo get {NAME} --from MOWODB"):
             load_model(NAME)
         assert not kept_in(tmp_path / "cache")
     assert not (tmp_path / "ran").exists()
@@ -137,6 +138,10 @@ def test_a_file_fetched_by_hand_fills_the_cache_and_mends_it(release, server, tm
     whole = cached.read_bytes()
     cached.write_bytes(whole[:-1])
     assert fetch_model(named_model(NAME), tmp_path / "t2.pth").stat().st_size == len(whole)
+    (tmp_path / "t2.pth").write_bytes(release[:-100])
+    with pytest.raises(InputError, match="cut short"):
+        fetch_model(named_model(NAME), tmp_path / "t2.pth")
+    assert cached.stat().st_size == len(whole)
     assert not server.requests and (tmp_path / "t2.pth").exists()
 
 

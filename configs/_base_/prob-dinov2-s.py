@@ -1,15 +1,10 @@
 """PROB on a frozen DINOv2-S, with its optimizer."""
 
+_base_ = "prob-detr.py"
+
 model = dict(
-    type="PROBDETR",
     num_queries=300,
     precision="auto",
-    data_preprocessor=dict(
-        type="DetDataPreprocessor",
-        mean=[123.675, 116.28, 103.53],
-        std=[58.395, 57.12, 57.375],
-        bgr_to_rgb=True,
-    ),
     backbone=dict(
         type="FrozenViT",
         architecture="vit_small_patch14_reg4_dinov2",

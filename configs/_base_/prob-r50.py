@@ -1,15 +1,10 @@
 """The paper's model and optimizer."""
 
+_base_ = "prob-detr.py"
+
 model = dict(
-    type="PROBDETR",
     num_queries=100,
     num_feature_levels=4,
-    data_preprocessor=dict(
-        type="DetDataPreprocessor",
-        mean=[123.675, 116.28, 103.53],
-        std=[58.395, 57.12, 57.375],
-        bgr_to_rgb=True,
-    ),
     backbone=dict(
         type="ResNet",
         depth=50,

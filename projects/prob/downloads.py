@@ -61,5 +61,5 @@ def download_weights(address: str) -> str:
     repository, _, revision = address.removeprefix(HUB_SCHEME).partition("@")
     try:
         return hf_hub_download(repository, "model.safetensors", revision=revision or None)
-    except (OSError, ValueError) as error:
+    except Exception as error:  # a broken connection raises those of its HTTP client, which varies by version
         raise InputError(f"Cannot download {address}: {error}") from error

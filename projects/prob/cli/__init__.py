@@ -32,6 +32,7 @@ app.add_typer(zoo.app, name="zoo")
 def main() -> None:
     # What MMDetection's age draws from current PyTorch is nothing that a user of the command can act on.
     warnings.filterwarnings("ignore", module=r"mm(det|engine|cv)\.|torch\.(functional|jit)")
+    warnings.filterwarnings("ignore", ".*invalid escape sequence")
     warnings.filterwarnings("ignore", "Grad strides do not match")  # only in dimensions of size 1
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a name that the terminal cannot show is no fault

@@ -13,7 +13,8 @@ class TotalBatchHook(Hook):
     """Accumulates gradients until a step has about ``size`` images, over all ranks.
 
     If a step then has more or fewer, every rate is multiplied by the square root of that ratio, which is
-    the rule for Adam (Malladi et al., 2022). A config that sets ``accumulative_counts`` is left as it is.
+    the rule for Adam (Malladi et al., 2022). A config that sets ``accumulative_counts``, or enables
+    ``auto_scale_lr``, is left as it is.
     """
 
     priority = "VERY_HIGH"
@@ -24,7 +25,8 @@ class TotalBatchHook(Hook):
     def before_run(self, runner: Runner) -> None:
         # Only training builds the optimizer, and a test may follow it.
         about_to_train = isinstance(runner.optim_wrapper, BaseOptimWrapper) and runner.iter == 0
-        if not about_to_train or "accumulative_counts" in runner.cfg.optim_wrapper:
+        scales_itself = (runner.auto_scale_lr or {}).get("enable")
+        if not about_to_train or scales_itself or "accumulative_counts" in runner.cfg.optim_wrapper:
             return
         at_once = runner.world_size * runner.cfg.train_dataloader.get("batch_size", 1)
         batches = max(round(self.size / at_once), 1)

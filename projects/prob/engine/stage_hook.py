@@ -9,7 +9,7 @@ from mmengine.dist import broadcast, master_only
 from mmengine.hooks import Hook
 from mmengine.model import is_model_wrapper
 from mmengine.optim import BaseOptimWrapper
-from mmengine.runner import Runner, set_random_seed
+from mmengine.runner import EpochBasedTrainLoop, Runner, set_random_seed
 from torch import nn
 
 from ..errors import InputError
@@ -20,6 +20,10 @@ from .plain_config import config_to_json, inference_config
 
 def detector_of(runner: Runner) -> PROBDETR:
     return runner.model.module if is_model_wrapper(runner.model) else runner.model
+
+
+def _by_epoch(runner: Runner) -> bool:
+    return isinstance(runner.train_loop, EpochBasedTrainLoop)
 
 
 @HOOKS.register_module()
@@ -48,7 +52,11 @@ class TaskStageHook(Hook):
         config_to_json(inference_config(runner.cfg.to_dict()))
         if self.initial_weights and not self._loaded:
             runner.load_checkpoint(self.initial_weights)
-        if runner.epoch < runner.max_epochs and runner.iter != runner.epoch * len(runner.train_dataloader):
+        if (
+            _by_epoch(runner)
+            and runner.epoch < runner.max_epochs
+            and runner.iter != runner.epoch * len(runner.train_dataloader)
+        ):
             raise InputError(
                 f"The checkpoint in {runner.work_dir} was trained with another number of ranks or batches. "
                 "Resume with the same, or delete its epoch_*.pth to start this stage again."
@@ -65,8 +73,9 @@ class TaskStageHook(Hook):
         set_random_seed(
             int(np.random.SeedSequence([runner.seed, runner.rank, runner.epoch]).generate_state(1)[0])
         )
-        # Nor do they hold gradients, so each epoch ends with a step. The model is only there for a warning.
-        runner.optim_wrapper.initialize_count_status(nn.Identity(), 0, len(runner.train_dataloader))
+        if _by_epoch(runner):
+            # Nor do they hold gradients, so each epoch ends with a step. The model is only for a warning.
+            runner.optim_wrapper.initialize_count_status(nn.Identity(), 0, len(runner.train_dataloader))
 
     def after_train_epoch(self, runner: Runner) -> None:
         if not all(weights.isfinite().all() for weights in runner.model.parameters()):

@@ -34,7 +34,8 @@ class OWODMetric(BaseMetric):
     def __init__(
         self, protocol: str = "clean", ap: str | None = None, out_file: str | None = None, **kwargs: Any
     ) -> None:
-        super().__init__(**kwargs)
+        # "gpu" means through the process group, also on a CPU. "cpu" needs a shared current directory.
+        super().__init__(**{"collect_device": "gpu", **kwargs})
         self.protocol, self.ap, self.out_file = protocol, ap_rule(protocol, ap), out_file
 
     def process(self, data_batch: Any, data_samples: Sequence[dict]) -> None:

@@ -62,8 +62,11 @@ class FrozenViT(nn.Module):
             transformer.load_state_dict(safetensors.torch.load_file(download_weights(weights)), assign=True)
         except RuntimeError as error:
             raise InputError(f"{weights} does not hold the weights of a {architecture}.") from error
-        for block in transformer.blocks:
-            block.attn.forward = partial(_attend, block.attn)
+        for module in transformer.modules():
+            # `_attend` knows neither timm's other kinds of attention, nor this one's gate and inner norm.
+            plain = type(module) is timm.layers.Attention and isinstance(module.norm, nn.Identity)
+            if plain and getattr(module, "gate", None) is None:
+                module.forward = partial(_attend, module)
         self.patch: int = transformer.patch_embed.patch_size[0]
         self.transformer: Any
         vars(self)["transformer"] = accelerate(transformer).eval().requires_grad_(False)

@@ -1,6 +1,7 @@
 """Convert a checkpoint of the authors' release (github.com/orrzohar/PROB)."""
 
 import re
+import zipfile
 from argparse import Namespace
 from itertools import accumulate
 from pathlib import Path
@@ -62,6 +63,10 @@ def convert_checkpoint(
     if out.exists() and (out.is_file() or any(out.iterdir())):
         raise InputError(f"{out} already exists and is left as it is. Choose another --out.")
     checkpoint = load_from_path(source)
+    if zipfile.is_zipfile(source):  # PyTorch writes a CRC for each tensor, but does not check it
+        with zipfile.ZipFile(source) as parts:
+            if parts.testzip():
+                raise InputError(f"{source} is damaged: a tensor fails its CRC. Fetch it again.")
     if not isinstance(checkpoint.get("model"), dict):
         raise InputError(f"{source} is not from the authors' release: it has no `model` entry.")
     args = checkpoint.get("args") or Namespace()

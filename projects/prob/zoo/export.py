@@ -84,10 +84,9 @@ def export_onnx(detector: PROBDETR, out: Path) -> dict[str, Any]:
 
     resize = _resizing(detector)
     sides, multiple = _free_sides(detector, resize)
-    height, width = (side + -side % multiple for side in (resize["height"], resize["width"]))
     program = torch.onnx.export(
         FromPixels(detector),
-        (torch.zeros(2, height, width, 3, dtype=torch.uint8),),
+        (torch.zeros(2, resize["height"], resize["width"], 3, dtype=torch.uint8),),
         input_names=[INPUT],
         output_names=list(Found._fields),
         dynamic_shapes=({0: Dim("batch"), **sides},),
@@ -139,6 +138,7 @@ def _free_sides(detector: PROBDETR, resize: dict[str, Any]) -> tuple[dict[int, A
     if not isinstance(detector.backbone, FrozenViT):
         return {1: Dim("height", min=64), 2: Dim("width", min=64)}, 1
     patch = detector.backbone.patch
-    if detector.backbone.window:  # the number of tiles is part of the graph
+    if detector.backbone.window or resize["height"] % patch or resize["width"] % patch:
+        # Tiling, or stretching to whole patches, is part of the graph.
         return {}, 1
     return {1: patch * Dim("rows", min=5), 2: patch * Dim("columns", min=5)}, patch
