@@ -4,6 +4,8 @@ from pathlib import Path
 
 from prob_owod.errors import InputError
 
+METAFILE = Path(__file__).with_name("metafile.yml")
+
 
 def config_path(name: str) -> str:
     """The file of a shipped config, by its name without folder or suffix. For use in ``_base_``."""
