@@ -67,6 +67,19 @@ def test_a_results_list_uses_the_datasets_ids(scenes, tmp_path):
     assert [report["known_mAP"], report["unknown_recall"]] == pytest.approx([100, 100])
 
 
+@pytest.mark.parametrize("count", [0, 8192, 20_000])
+def test_a_long_file_is_read_whole_and_a_fault_in_it_is_located(scenes, perfect, tmp_path, count):
+    def scores(entries):
+        (tmp_path / "found.json").write_text(json.dumps({**perfect, "annotations": entries}))
+        classes = TaskClasses.from_known(KNOWN)
+        return read_detections(tmp_path / "found.json", read_annotations(scenes), classes).scores.tolist()
+
+    entries = [{**perfect["annotations"][0], "score": index} for index in range(count)]
+    assert scores(entries) == list(range(count))
+    with pytest.raises(InputError, match=f"`score`, in detection {count + 1}"):
+        scores([*entries, {"image_id": 1, "category_id": 1, "bbox": [1, 2, 3, 4]}])
+
+
 @pytest.mark.parametrize(
     ("change", "message"),
     [
