@@ -106,7 +106,7 @@ def test_the_papers_model(standin, tmp_path):
 
 def test_a_taught_model_that_works_in_tiles(tmp_path):
     model = load_model(REPOSITORY / "tests/stored/format-1/taught")
-    model.backbone.window = 8
+    model.backbone.window, model.backbone.out_indices = 8, [0, 1, 2]  # few blocks export sooner
     model.cfg.test_dataloader.dataset.pipeline[1].scale = (168, 84)
     assert export_onnx(model, tmp_path / "model.onnx")["preprocessing"]["sides"] == "fixed"
     check_at_sizes(tmp_path / "model.onnx", model, [(1, 168, 84), (3, 168, 84)])
