@@ -30,7 +30,7 @@ Models:
         Protocol: clean
         Metrics:
           Known mAP: 52.9
-          Unknown recall: 43.3
+          Unknown recall: 43.4
     Weights: projects/prob/zoo/prob-dinov2-s-voc.safetensors
 
   # The authors' eight models are one download. Its checksum is not known, so each file's layout is checked.
