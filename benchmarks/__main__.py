@@ -1,6 +1,7 @@
-"""Run the benchmarks and print their tables. All of them take about 20 minutes on two cores."""
+"""Run the benchmarks and print their tables. All of them take about 40 minutes on two cores."""
 
 import argparse
+import logging
 import warnings
 
 import torch
@@ -26,6 +27,7 @@ if __name__ == "__main__":
     if strays := set(arguments.sections) - set(SECTIONS):
         parser.error(f"there is no section {strays.pop()}")
     warnings.simplefilter("ignore")
+    logging.disable(logging.WARNING)  # or the exporter's notes would break the tables
     where = (
         torch.cuda.get_device_name() if arguments.device == "cuda" else f"{torch.get_num_threads()} threads"
     )

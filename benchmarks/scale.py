@@ -77,7 +77,7 @@ def _exemplars(folder: Path, images: int) -> list:
     data, tasks = generated.write_coco(folder / "data", images), f"tasks=[[{','.join(generated.NAMES)}],]"
     options = ["--cfg-options", tasks, "test_dataloader.dataset.split=train", "exemplars.budget=850"]
     _measured([PROB, "run", "demo", "--data-root", data, "--work-dir", folder, "--configs-only", *options])
-    return [sys.executable, "-c", _EXEMPLARS, folder / "configs/t1-base.py"]
+    return [sys.executable, "-Wignore", "-c", _EXEMPLARS, folder / "configs/t1-base.py"]
 
 
 _JOBS: dict[str, tuple[Callable[[Path, int], list], int]] = {
