@@ -73,6 +73,8 @@ class FromPixels(nn.Module):
             return self.detector.find(self.detector.backbone_features(inputs))
 
 
+# Recording each node's stack trace would take a fifth of the time.
+@mock.patch("torch.fx.config.do_not_emit_stack_traces", True, create=True)
 def export_onnx(detector: PROBDETR, out: Path) -> dict[str, Any]:
     """Returns the file's metadata."""
     try:
