@@ -22,7 +22,6 @@ from prob_owod.workflows.run import run_recipe
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
-gc.freeze()  # MMEngine collects for every dataset, and would go through the libraries' million objects
 keep_freed_memory()
 
 LONGEST_FILES = ("test_demo", "test_faults", "test_export", "test_every_recipe", "test_own_data", "test_run")
@@ -31,6 +30,12 @@ LONGEST_FILES = ("test_demo", "test_faults", "test_export", "test_every_recipe",
 def pytest_collection_modifyitems(items):
     """Long files start first, so that the workers end together."""
     items.sort(key=lambda item: item.path.stem not in LONGEST_FILES)
+
+
+def pytest_runtest_setup():
+    """MMEngine collects for every dataset, and would go through the libraries' million objects."""
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -73,7 +73,8 @@ def job(request, tmp_path_factory):
     short = cfg_options(
         {"stages.base.epochs": 3, "default_hooks.checkpoint.interval": 1, "exemplars.per_class": 2}
     )
-    arguments = {
+    trained = tmp_path_factory.mktemp("trained")
+    commands = {
         "run": [
             "run",
             "demo",
@@ -83,8 +84,11 @@ def job(request, tmp_path_factory):
             "--work-dir",
         ],
         "train": ["train", "--data", data, "--classes", "disc,star", *short, "--out"],
-        "teach": ["teach", "--data", data, "--classes", "disc", *short, "image_scale=0.2", "--out"],
-    }[request.param]
+        "teach": ["teach", "--data", data, "--classes", "cross", "--model", trained, *short, "--out"],
+    }
+    if request.param == "teach":
+        assert attempt([*commands["train"], trained], []).status == 0
+    arguments = commands[request.param]
     whole = attempt([*arguments, out], [out, data])
     assert whole.status == 0, whole.errors
     return Job(arguments, data, out, whole.operations)
