@@ -1,13 +1,18 @@
 """Builders that several test files share."""
 
+import io
 import json
 import os
 import subprocess
 import sys
-from contextlib import contextmanager
+import warnings
+from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from pathlib import Path
+from unittest import mock
 from xml.sax.saxutils import escape
 
+import numpy as np
+import pytest
 import torch
 from mmengine import Config, init_default_scope
 from mmengine.structures import InstanceData
@@ -20,6 +25,7 @@ import prob_owod  # noqa: F401
 from mmdet.registry import MODELS
 from mmdet.structures import DetDataSample
 
+from prob_owod import cli
 from prob_owod.datasets.scenes import write_scenes
 from prob_owod.workflows.recipe import load_recipe
 
@@ -70,6 +76,22 @@ def run(*command, ok=True):
     return result
 
 
+def prob(*arguments, ok=True):
+    """A `prob` command in this process, which has the libraries loaded already."""
+    out, errors = io.StringIO(), io.StringIO()
+    with (
+        mock.patch("sys.argv", ["prob", *map(str, arguments)]),
+        warnings.catch_warnings(),
+        redirect_stdout(out),
+        redirect_stderr(errors),
+        pytest.raises(SystemExit) as ended,
+    ):
+        cli.main()
+    message = ended.value.code if isinstance(ended.value.code, str) else ""
+    assert bool(ended.value.code) != ok, out.getvalue() + errors.getvalue() + message
+    return subprocess.CompletedProcess(arguments, int(not ok), out.getvalue(), errors.getvalue() + message)
+
+
 def on_two_ranks(script, *arguments, ok=True):
     """``script`` is one in tools/."""
     settings = ["GLOO_SOCKET_IFNAME=lo", f"PATH={Path(PROB).parent}:{os.environ['PATH']}"]
@@ -78,7 +100,7 @@ def on_two_ranks(script, *arguments, ok=True):
 
 def refusal(*arguments):
     """The message of a `prob` command that must fail briefly, without a traceback."""
-    message = run(PROB, *arguments, ok=False).stderr
+    message = prob(*arguments, ok=False).stderr
     assert message.startswith("error: ") and len(message.splitlines()) <= 2, message
     return message
 
@@ -95,6 +117,19 @@ def threads(count):
 
 def read(path):
     return json.loads(Path(path).read_text())
+
+
+def contents(folder):
+    """Every file below it that is not hidden, by its name there."""
+    files = (path for path in Path(folder).rglob("[!.]*") if path.is_file())
+    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in files}
+
+
+def write_photo(path, seed=0, size=(100, 80), **options):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    noise = np.random.default_rng(seed).integers(256, size=(8, 10, 3), dtype=np.uint8)
+    Image.fromarray(noise).resize(size).save(path, **options)
+    return path
 
 
 def same_weights(first, second):

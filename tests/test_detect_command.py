@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 from mmdet.apis import inference_detector
 from PIL import Image
 from pycocotools.coco import COCO
-from support import PROB, read, refusal, run
+from support import prob, read, refusal
 from torchvision.ops import box_iou
 
 from prob_owod import Detector
@@ -61,13 +61,13 @@ def test_the_shipped_model_finds_known_and_unknown_objects(shared, tmp_path):
         shutil.copy(shared / "data/coco_open/tune" / Path(image["file_name"]).name, data / "tune")
 
     (tmp_path / "model.json").write_text("an earlier report")
-    run(PROB, "eval", "--data", data, "--model", DEFAULT_MODEL, "--json", tmp_path / "model.json")
+    prob("eval", "--data", data, "--model", DEFAULT_MODEL, "--json", tmp_path / "model.json")
     report = read(tmp_path / "model.json")
     assert report["known_mAP"] > 50 and report["unknown_recall"] > 35 and report["unknown_recall_at_10"] > 15
 
-    run(PROB, "detect", data / "tune", "--out", tmp_path / "out", "--raw")
+    prob("detect", data / "tune", "--out", tmp_path / "out", "--raw")
     scored = ["--detections", tmp_path / "out/detections.json", "--known", ",".join(VOC_CLASSES)]
-    run(PROB, "eval", "--data", data, *scored, "--json", tmp_path / "raw.json")
+    prob("eval", "--data", data, *scored, "--json", tmp_path / "raw.json")
     for key in ("known_mAP", "unknown_recall", "unknown_AP"):
         assert read(tmp_path / "raw.json")[key] == pytest.approx(report[key], abs=1e-3)
 
@@ -107,7 +107,7 @@ def test_a_video_and_label_studios_tasks(shared, tmp_path):
         video.write(photo * (index != 5))
     video.release()
     (tmp_path / "broken.mp4").write_text("no video")
-    result = run(PROB, "detect", clip, tmp_path / "broken.mp4", "--out", out, "--label-studio", ok=False)
+    result = prob("detect", clip, tmp_path / "broken.mp4", "--out", out, "--label-studio", ok=False)
     assert "broken.mp4 is damaged" in result.stderr
     frames, found = read(out / "detections.json")["images"], boxes_by_file(out / "detections.json")
     assert [(frame["frame"], frame["seconds"]) for frame in frames] == [(0, 0), (5, 0.5), (10, 1)]
@@ -168,7 +168,7 @@ def test_a_users_files_are_left_alone(tmp_path):
     for path in (tmp_path / "a.png", tmp_path / "pictures/a.png"):
         Image.new("RGB", (9, 9)).save(path)
     assert "left as it is" in refusal("detect", tmp_path / "a.png", "--out", tmp_path)
-    assert "another --out" in refusal("detect", tmp_path / "pictures", "--out", tmp_path)
+    assert "left as it is" in refusal("detect", tmp_path / "pictures", "--out", tmp_path)
     (tmp_path / "pictures/a.png").unlink()
     (tmp_path / "index.html").write_text("mine")
     assert "index.html is not from" in refusal("detect", tmp_path / "a.png", "--out", tmp_path)

@@ -11,6 +11,7 @@ from mmdet.datasets import VOCDataset
 from support import PROB, REPOSITORY, cfg_options, read, run, sample, tiny_model
 
 from prob_owod import configs, load_model
+from prob_owod.engine.checkpoints import load_from_path
 from prob_owod.evaluation.published import published_row
 from prob_owod.workflows.recipe import load_recipe, plan_stages
 from prob_owod.workflows.run import format_results, run_recipe
@@ -212,4 +213,10 @@ def test_a_users_config_changes_the_backbone_and_the_classes_and_trains(scenes, 
     train = [sys.executable, REPOSITORY / "tools/train.py", "mine.py", "--work-dir", "out"]
     run("env", "-C", tmp_path, *train, *cfg_options(options))
     model = load_model(tmp_path / "out")
+    checkpoint = load_from_path(tmp_path / "out/epoch_1.pth")
+    names = [name for name, weights in model.named_parameters() if weights.requires_grad]
+    groups = [group for group in checkpoint["optimizer"]["param_groups"] if "lr" in group]
+    rates = dict(zip(names, (group["initial_lr"] for group in groups), strict=True))
+    assert [rates["backbone.layer4.0.conv1.weight"], rates["level_embed"]] == pytest.approx([2e-5, 2e-4])
+    assert checkpoint["param_schedulers"][0]["step_size"] == 10
     assert (model.backbone.depth, model.dataset_meta["classes"]) == (18, ("disc", "star", "unknown"))

@@ -1,11 +1,15 @@
+import os
+import re
 import shutil
 from pathlib import Path
 from types import SimpleNamespace
 
+import pytest
 import torch
-from support import same_weights, shrunk_demo, tiny_model
+from support import same_weights, shrunk_demo, shrunk_dinov2, tiny_model
 from torch import nn
 
+from prob_owod.datasets.scenes import OUTLINES
 from prob_owod.models.feature_cache import FeatureCache
 from prob_owod.workflows.run import run_recipe
 
@@ -68,6 +72,40 @@ def test_a_damaged_entry_is_computed_again(tmp_path):
     assert backbone.images == 2
 
 
+def test_at_its_limit_it_deletes_what_earlier_processes_used_longest_ago(tmp_path):
+    backbone, images = CountingBackbone(), torch.arange(6.0).view(6, 1, 1, 1).expand(6, 3, 12, 16)
+    FeatureCache(backbone, tmp_path)(images[:3])
+    earlier, size = entries(tmp_path), entries(tmp_path)[0].stat().st_size
+    for age, entry in enumerate(earlier):
+        os.utime(entry, (age, age))
+    (mine := earlier[0].with_name("mine.safetensors")).write_bytes(bytes(10 * size))
+    os.utime(mine, (0, 0))
+
+    cache = FeatureCache(backbone, tmp_path, limit_gb=3.5 * size / 1e9)
+    cache(images[3:4])
+    assert [entry.exists() for entry in earlier] == [False, True, True]
+    for _ in range(2):  # once it is full of its own, it keeps those, and so they hit
+        backbone.images = 0
+        assert torch.equal(cache(images)[0], FeatureCache(CountingBackbone(), tmp_path, 1e-9)(images)[0])
+    assert backbone.images == 3 and len(entries(tmp_path)) == 3 + mine.exists() == 4
+
+
+def test_a_run_says_beforehand_what_it_needs(scenes, tmp_path, capsys):
+    recipe = shrunk_dinov2(scenes, feature_cache=str(tmp_path / "cache"), tasks=[list(OUTLINES)])
+    run_recipe(recipe | {"train_cfg": {"by_epoch": True, "max_epochs": 6}}, tmp_path / "run")
+    first = capsys.readouterr().out.splitlines()[0]
+    needed = float(re.search(rf"need about (\d+) MB in {tmp_path}/cache, which keeps at most", first)[1])
+    assert sum(path.stat().st_size for path in entries(tmp_path / "cache")) / 1e6 == pytest.approx(
+        needed, rel=0.2
+    )
+
+    run_recipe(
+        recipe | {"feature_cache": str(tmp_path / "small"), "feature_cache_gb": 0.001}, tmp_path / "again"
+    )
+    assert "at most 1 MB; the rest are computed each time" in capsys.readouterr().out
+    assert 0.5e6 < sum(path.stat().st_size for path in entries(tmp_path / "small")) <= 1e6
+
+
 def test_it_leaves_a_nearly_full_disk_alone(tmp_path, monkeypatch):
     monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=2**30))
     assert len(FeatureCache(CountingBackbone(), tmp_path)(IMAGES)[0]) == 3
@@ -80,10 +118,10 @@ FROZEN = {"model.backbone.frozen_stages": 3, "tasks": [["disc", "cross"]], "exem
 def test_a_frozen_backbone_is_cached_without_being_asked(scenes, tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     run_recipe(shrunk_demo(scenes, **FROZEN), tmp_path / "cold")
-    written = {path: path.stat().st_mtime_ns for path in entries(tmp_path / "prob-owod/features")}
+    written = {path: path.stat().st_ino for path in entries(tmp_path / "prob-owod/features")}
     assert 24 < len(written) <= 2 * 24 + 9  # each scene and its mirror image, and the test scenes
     run_recipe(shrunk_demo(scenes, **FROZEN), tmp_path / "warm")
-    assert {path: path.stat().st_mtime_ns for path in entries(tmp_path / "prob-owod/features")} == written
+    assert {path: path.stat().st_ino for path in entries(tmp_path / "prob-owod/features")} == written
     assert same_weights(tmp_path / "cold/model.safetensors", tmp_path / "warm/model.safetensors")
 
 

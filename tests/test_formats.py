@@ -130,6 +130,60 @@ def labelimg(root):
     xml(root)
 
 
+def labelme(root):
+    photos(root / "photos")
+    (root / "train").mkdir()
+    for stem, boxes in BOXES.items():
+        shapes = [
+            {"label": name, "shape_type": "rectangle", "points": [[x2, y1], [x1, y2]], "group_id": None}
+            for name, (x1, y1, x2, y2) in boxes
+        ]
+        content = {"shapes": shapes, "imagePath": f"..\\photos\\{stem}.JPG", "imageData": None}
+        (root / f"train/{stem}.json").write_text(json.dumps(content))
+
+
+def lvis(root):
+    photos(root / "train2017")
+    (root / "annotations").mkdir()
+    coco(file := root / "annotations/lvis_v1_train.json", "http://images.cocodataset.org/train2017/{}.JPG")
+    file.write_text(file.read_text().replace("file_name", "coco_url"))
+
+
+def fiftyone(root):
+    photos(root / "data")
+    coco(root / "labels.json")
+
+
+def cvat_ultralytics(root):
+    for split in ("Train", "Validation"):
+        photos(root / "images" / split)
+        yolo_labels(root / "labels" / split, "{} {x1} {y1} {x2} {y1} {x2} {y2} {x1} {y2} 17\n")
+        (root / f"{split}.txt").write_text("".join(f"data/images/{split}/{stem}.JPG\n" for stem in BOXES))
+    (root / "data.yaml").write_text("Train: Train.txt\nValidation: Validation.txt\nnames: [no, 007]\npath: .")
+
+
+def cvat_coco(root):
+    (root / "annotations").mkdir()
+    for split in ("Train", "Validation"):
+        photos(root / "images" / split)
+        coco(root / f"annotations/instances_{split}.json", first_id=1)
+
+
+def ultralytics_pose(root):
+    photos(root / "images/train")
+    yolo_labels(root / "labels/train", "{} {x} {y} {w} {h} 0.1 0.1 0.9 0.9\n")
+    listed = "".join(f"\n  - images/train/{stem}.JPG" for stem in BOXES)
+    (root / "data.yaml").write_text(f"train:{listed}\nkpt_shape: [2, 2]\nnames: [no, 007]")
+
+
+def vott(root):
+    photos(root / "JPEGImages")
+    xml(root / "Annotations")
+    (root / "ImageSets/Main").mkdir(parents=True)
+    (root / "ImageSets/Main/no_train.txt").write_text("a b.JPG 1\nempty.JPG -1")
+    (root / "ImageSets/Main/no_val.txt").write_text("café.JPG -1")
+
+
 def any_json(root):
     photos(root / "images")
     coco(root / "my labels.json", first_id=5)
@@ -146,6 +200,13 @@ EXPORTS = [
     label_studio_coco,
     label_studio_voc,
     labelimg,
+    labelme,
+    lvis,
+    fiftyone,
+    cvat_ultralytics,
+    cvat_coco,
+    ultralytics_pose,
+    vott,
     any_json,
 ]
 
@@ -166,14 +227,14 @@ def test_every_export_gives_the_same_boxes(export, tmp_path):
     assert class_names(read_for_training(tmp_path)[0].images) == ["007", "no"]
 
 
-@pytest.mark.parametrize("export", [roboflow_coco, roboflow_yolo])
-def test_val_and_valid_are_one_split_and_it_is_held_out(export, tmp_path):
+@pytest.mark.parametrize("export", [roboflow_coco, roboflow_yolo, cvat_coco, cvat_ultralytics])
+def test_val_valid_and_validation_are_one_split_and_it_is_held_out(export, tmp_path):
     export(tmp_path)
     for images in (
         *(read_annotations(tmp_path, name).images for name in ("val", "valid")),
         read_for_training(tmp_path)[1],
     ):
-        assert len(images) == 3 and all("valid" in image.path.parts for image in images)
+        assert len(images) == 3 and all({"valid", "Validation"} & {*image.path.parts} for image in images)
 
 
 def test_label_studios_path_is_named_if_its_images_are_absent(tmp_path):
@@ -189,6 +250,7 @@ def test_label_studios_path_is_named_if_its_images_are_absent(tmp_path):
         ("0 50 50 9 9", "in pixels"),
         ("0 .5 .5", "neither"),
         ("0 0,5 0,5 0,1 0,1", "0,5"),
+        ("0 .5 .5 .1 .1 .4 .4 2 .6 .6 1", "kpt_shape"),
         ("0 nan .5 .1 .1", "finite"),
     ],
 )

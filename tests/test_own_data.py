@@ -1,5 +1,7 @@
 """`prob train` and `prob teach`, on generated scenes."""
 
+import json
+import os
 import shutil
 from dataclasses import replace
 from pathlib import Path
@@ -13,16 +15,20 @@ from support import PROB, cfg_options, read, refusal, run, same_weights, sample,
 
 from prob_owod import Detector, load_model
 from prob_owod.classes import TaskClasses
+from prob_owod.datasets.coco import REVIEW_DESCRIPTION
 from prob_owod.datasets.coco_writing import write_coco
 from prob_owod.datasets.reading import read_annotations
 from prob_owod.datasets.records import ImageRecord, LabelledObject
 from prob_owod.datasets.scenes import write_scenes
+from prob_owod.datasets.splitting import has_box
 from prob_owod.errors import InputError
 from prob_owod.evaluation.curves import Curve, Judgement
+from prob_owod.evaluation.matching import Detections
 from prob_owod.evaluation.scoring import evaluate
 from prob_owod.workflows import train
 from prob_owod.workflows.predict import predict_records
 from prob_owod.workflows.progress import RunProgress
+from prob_owod.workflows.report import class_rows
 from prob_owod.workflows.teach import teach_model
 from prob_owod.workflows.train import settings_for, side_for, train_model
 
@@ -84,10 +90,11 @@ def trained(shapes, tmp_path_factory):
 def taught(trained, shapes, tmp_path_factory):
     folder = tmp_path_factory.mktemp("taught")
     data = labelled(shapes, folder / "data", slice(24), star="star", square="unknown")
-    output = run(
+    result = run(
         PROB, "teach", "--model", trained, "--data", data, "--out", folder / "model", *cfg_options(SHORT)
-    ).stdout
-    assert "AP50 before" in output and "star (new)" in output and "WARNING" not in output
+    )
+    (folder / "output.txt").write_text(result.stdout)
+    assert "star (new)" in result.stdout and "WARNING" not in result.stdout
     shutil.rmtree(data)
     return folder / "model"
 
@@ -128,6 +135,66 @@ def test_teaching_adds_a_class_and_leaves_the_old_ones_as_they_were(trained, tau
         and after.scores.equal(before.scores[: len(after)])
     )
     assert load_model(taught).dataset_meta["previous_classes"] == (ODD, "cross")
+
+
+def test_partial_labels_give_counts_and_no_accuracy(taught):
+    (
+        *old,
+        star,
+    ) = read(taught / "report.json")["classes"]
+    assert [star[key] for key in ("AP", "precision", "recall", "threshold")] == [None, None, None, 0.25]
+    assert star["found_before"] == 0 < star["found"] <= star["objects"]
+    assert all(row["AP"] > 70 and row["found"] == row["found_before"] > 0 for row in old)  # by the exemplars
+    output = (taught.parent / "output.txt").read_text()
+    assert "Only some objects of star are labelled" in output and "features need about" in output
+    assert f"send only {taught}/model.safetensors" in output.splitlines()[-1]
+    assert b"/tmp" not in (taught / "model.safetensors").read_bytes()[:100_000]
+
+
+def test_a_review_is_partial_though_all_its_crops_are_named(trained, shapes, tmp_path, capsys):
+    data = labelled(shapes, tmp_path / "data", slice(8), star="star", cross="cross")
+    content = read(data / "labels.json") | {"info": {"description": REVIEW_DESCRIPTION}}
+    (data / "labels.json").write_text(json.dumps(content))
+    options = {**SHORTEST, "model.test_cfg.known_threshold": 0.999}
+    rows = teach_model(trained, data, tmp_path / "model", options=options)["classes"]
+    crosses = sum(item.name == "cross" for image in read_annotations(data).images for item in image.objects)
+    assert (
+        f"skips {crosses} boxes of classes that the model knows ({crosses} cross)" in capsys.readouterr().out
+    )
+    assert rows[-1]["partly_labelled"] and load_model(tmp_path / "model").test_cfg.known_threshold == 0.999
+    exemplars = read_annotations(tmp_path / "model/exemplars").images
+    assert [image.is_partial for image in exemplars] == [has_box(image, ["star"]) for image in exemplars]
+
+
+def test_a_class_that_gets_no_box_has_no_ap():
+    images = [ImageRecord("a", Path(), 9, 9, (LabelledObject("kite", (0, 0, 5, 5)),))]
+    found = Detections.join([(np.array([0]), np.array([[0, 0, 5, 5]]), np.array([0.1]))])
+    judgement = Judgement.of(images, found, TaskClasses((), ("kite",)))
+    (shown,), (hidden,) = (class_rows(judgement, ["kite"], [threshold], ()) for threshold in (0.05, 0.25))
+    figures = ("AP", "precision", "recall", "found")
+    assert [shown[key] for key in figures] == [100, 100, 100, 1]
+    assert [hidden[key] for key in figures] == [None, None, 0, 0]
+
+
+@pytest.mark.parametrize("name", ["labels.json", "classes.txt"])
+def test_a_model_in_its_datasets_folder_spoils_neither(name, shapes, tmp_path, monkeypatch):
+    data = labelled(shapes, tmp_path / "data", slice(6), disc="disc")
+    if name == "classes.txt":  # YOLO, whose images are all those below the folder
+        (data / "labels.json").unlink()
+        (data / name).write_text("disc")
+        for path in (data / "images").rename(data / "photos").iterdir():
+            path.with_suffix(".txt").write_text("0 .5 .5 .3 .3")
+    before, delete, still_open = read_annotations(data).images, shutil.rmtree, []
+
+    def deleting(folder, **options):  # neither Windows nor NFS deletes a file that is open
+        links = (os.path.realpath(path) for path in Path("/proc/self/fd").glob("*"))
+        still_open.extend(link for link in links if link.startswith(str(folder)))
+        delete(folder, **options)
+
+    monkeypatch.setattr(shutil, "rmtree", deleting)
+    report = train_model(data, data, options=SHORTEST)
+    assert read_annotations(data).images == before and not still_open
+    assert train_model(data, data, options=SHORTEST) == report
 
 
 @pytest.mark.parametrize("with_exemplars", [True, False])

@@ -51,11 +51,17 @@ def test_ids_stay_text_and_repeats_are_counted(tmp_path):
     assert [(image.id, image.repeats) for image in images] == [(key, 1 + (key == "a b")) for key in ids]
 
 
-def test_boxes_are_dropped_or_clipped_and_counted(tmp_path):
-    boxes = [(5, 5, 5, 5), (30, 5, 20, 9), (200, 5, 220, 9), (91, 1, 120, 10), (91, 1, 101, 10)]
+def test_boxes_are_dropped_sorted_or_clipped_and_counted(tmp_path):
+    boxes = [(5, 5, 5, 5), (40, 5, 31, 9), (200, 5, 220, 9), (91, 1, 120, 10), (91, 1, 101, 10)]
     annotations = read_annotations(write_voc(tmp_path, {"a": voc_xml([("dog", box) for box in boxes])}))
-    assert [item.box for item in annotations.images[0].objects] == [(90, 0, 100, 10), (90, 0, 101, 10)]
-    assert "3 boxes with no area dropped, 1 clipped" in annotations.check(["dog"])[0]
+    kept = [(30, 4, 40, 9), (90, 0, 100, 10), (90, 0, 101, 10)]
+    assert [item.box for item in annotations.images[0].objects] == kept
+    causes = ["no area", "corners swapped", "no area", "clipped"]
+    assert all(cause in note for cause, note in zip(causes, annotations.check(["dog"]), strict=True))
+    many = voc_xml([("dog", (1, 1, 9, 9)), *(("dog", (x, 5, x, 5)) for x in range(12))])
+    assert read_annotations(write_voc(tmp_path / "many", {"a": many})).check(["dog"])[5:] == [
+        "`prob check` lists 7 more notes."
+    ]
 
 
 def test_asked_and_found_classes_are_listed(tmp_path):
@@ -111,13 +117,17 @@ def test_original_coco_agrees_with_pycocotools(shared):
         assert areas == pytest.approx([entry["bbox"][2] * entry["bbox"][3] for entry in theirs])
 
 
+def dropped(annotations):
+    return sum("dropped" in problem.message for problem in annotations.problems)
+
+
 def test_real_datasets_are_read_in_place(shared):
     data = shared / "data"
     for root in ("voc2007_sample", "voc2007_sample/VOCdevkit", "voc2007_sample/VOCdevkit/VOC2007"):
         assert len(read_annotations(data / root, "trainval").images) == 64
-    assert sum(read_annotations(data / "bccd", split).dropped_boxes for split in ("trainval", "test")) == 2
+    assert sum(dropped(read_annotations(data / "bccd", split)) for split in ("trainval", "test")) == 2
     tune = read_annotations(data / "coco_open", "tune")
-    assert sum(len(image.objects) for image in tune.images) + tune.dropped_boxes == len(
+    assert sum(len(image.objects) for image in tune.images) + dropped(tune) == len(
         read(tune.source)["annotations"]
     )
     assert all(image.path.is_file() for image in tune.images)

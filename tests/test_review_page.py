@@ -9,7 +9,7 @@ import torch
 from mmengine.structures import InstanceData
 from PIL import Image
 from playwright.sync_api import expect, sync_playwright
-from support import PROB, refusal, run
+from support import prob, refusal
 
 from prob_owod.datasets.coco_writing import coco_image
 from prob_owod.datasets.reading import read_annotations
@@ -50,7 +50,7 @@ def test_naming_a_group_saves_what_teach_reads(page, shared, tmp_path):
     photo = sorted((shared / "data/coco_open/tune").iterdir())[:8]
     for index, source in enumerate(photo * 3):  # so that there are groups
         shutil.copy(source, tmp_path / f"photos/{index} {HOSTILE}.jpg")
-    run(PROB, "detect", tmp_path / "photos", "--out", tmp_path / "out")
+    prob("detect", tmp_path / "photos", "--out", tmp_path / "out")
     found = read_annotations(tmp_path / "out/detections.json").images
     assert all(image.path.is_file() for image in found)
     unknown = [item.box for image in found for item in image.objects if item.name == "unknown"]
@@ -101,7 +101,7 @@ def test_a_tiff_is_shown_too(page, tmp_path):
     Image.new("RGB", (700, 350), "teal").save(tmp_path / "scan.tif")
     with holding(tmp_path / "out"):
         assert "Another run" in refusal("detect", tmp_path / "scan.tif", "--out", tmp_path / "out")
-    run(PROB, "detect", tmp_path / "scan.tif", "--out", tmp_path / "out")
+    prob("detect", tmp_path / "scan.tif", "--out", tmp_path / "out")
     page.goto((tmp_path / "out/index.html").as_uri())
     page.wait_for_function("document.querySelector('#photos img').naturalWidth === 320", timeout=5000)
 

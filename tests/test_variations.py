@@ -71,7 +71,9 @@ def spans(side):
 
 boxes = st.builds(lambda xs, ys: (xs[0], ys[0], xs[1], ys[1]), spans(WIDTH), spans(HEIGHT))
 datasets = st.dictionaries(
-    st.sampled_from(STEMS), st.lists(st.tuples(st.sampled_from(NAMES), boxes), max_size=4), min_size=1
+    st.sampled_from(STEMS),
+    st.lists(st.tuples(st.sampled_from(NAMES), boxes), max_size=4, unique=True),
+    min_size=1,
 )
 
 

@@ -1,5 +1,6 @@
 """Reading and writing files so that a kill or a full disk leaves nothing half written."""
 
+import filecmp
 import hashlib
 import json
 import os
@@ -12,7 +13,6 @@ from .errors import InputError
 
 MOST_TEXT_BYTES = 100 * 10**6  # a list of ids, or one image's labels
 MOST_JSON_BYTES = 4 * 10**9  # COCO's largest file has half a gigabyte
-RUN_FILE = "run.json"  # marks the folder of a run or of a trained model
 
 
 @contextmanager
@@ -22,7 +22,7 @@ def writing_atomically(path: Path, writer: str = "") -> Iterator[BinaryIO]:
     Processes that may write one path at the same time each give their own ``writer``.
     """
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{path.name}{writer}.partial")
+    partial = path.with_name(f".{name_digest(path.name + writer)}.partial")  # a name may have no room to grow
     try:
         with partial.open("wb") as file:
             yield file
@@ -61,6 +61,22 @@ def file_digest(path: Path) -> bytes:
     return hashlib.sha256(path.read_bytes()).digest()
 
 
+def name_digest(name: str) -> str:
+    return hashlib.sha256(os.fsencode(name)).hexdigest()[:16]
+
+
+def same_content(first: Path | str, second: Path | str) -> bool:
+    return os.path.samefile(first, second) or filecmp.cmp(first, second, shallow=False)  # noqa: PTH121
+
+
+def path_from(folder: Path, path: Path) -> str:
+    """The way from ``folder`` to ``path``, or its whole path where Windows has it on another drive."""
+    try:
+        return Path(os.path.relpath(path, folder)).as_posix()
+    except ValueError:
+        return path.absolute().as_posix()
+
+
 def read_text(path: Path) -> str:
     refuse_oversized(path)
     try:
@@ -75,7 +91,10 @@ def read_lines(path: Path) -> list[str]:
 
 
 def write_json(path: Path, content: Any) -> None:
-    write_atomically(path, (json.dumps(content, indent=1, ensure_ascii=False) + "\n").encode())
+    text = json.dumps(content, indent=1, ensure_ascii=False) + "\n"
+    write_atomically(
+        path, text.encode(errors="backslashreplace")
+    )  # JSON's escape for a name that is no UTF-8
 
 
 def read_json(path: Path, object_hook: Callable[[dict], Any] | None = None) -> Any:

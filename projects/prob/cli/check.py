@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
-from ..errors import InputError
-from .options import IdListFolder
+from ..errors import InputError, counted
+from .options import IdListFolder, id_lists_for
 
 
 def check(
@@ -16,26 +16,23 @@ def check(
     id_lists: IdListFolder = None,
 ) -> None:
     """Count what a dataset holds, and list what is wrong with it."""
-    from ..datasets.id_lists import IdLists
     from ..datasets.reading import read_leniently, split_names
     from ..files import refuse_overwriting, write_json
     from ..workflows.check import count, find_problems, format_counts
 
     splits = {
-        name: read_leniently(data, name, IdLists(id_lists))
+        name: read_leniently(data, name, id_lists_for(split, id_lists))
         for name in ([split] if split else split_names(data))
     }
     refuse_overwriting(json, [annotations.source for annotations in splits.values()])
     counts = count(splits)
     typer.echo(format_counts(counts))
     problems = []
-    for problem in find_problems(splits):
+    for problem in find_problems(splits, None if split else data):
         typer.echo(f"{'fault' if problem.fatal else 'note'}: {problem.message}")
         problems.append({**problem._asdict(), "file": str(problem.file)})
     if json:
         write_json(json, {**counts, "problems": problems})
     if faults := sum(bool(problem["fatal"]) for problem in problems):
-        raise InputError(
-            f"{data} has {faults} {'fault' if faults == 1 else 'faults'} to mend before training."
-        )
+        raise InputError(f"{data} has {counted(faults, 'fault')} to mend before training.")
     typer.echo("Nothing stands in the way of training.")

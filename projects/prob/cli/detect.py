@@ -5,9 +5,10 @@ from typing import Annotated
 
 import typer
 
-from ..errors import InputError
+from ..errors import InputError, counted
 from ..files import holding
 from ..zoo.index import DEFAULT_MODEL
+from .options import Device
 from .startup import import_mmdetection
 
 
@@ -25,26 +26,31 @@ def detect(
     batch_size: Annotated[
         int | None, typer.Option(min=1, help="By default 8 on a GPU, and 1 on a CPU.")
     ] = None,
+    device: Device = None,
 ) -> None:
     """Find known and unknown objects in photos or a video."""
-    from ..workflows.detect_files import DETECTIONS_FILE, PAGE_FILE, check_out, find_sources
+    from ..outputs import DETECTIONS_FILE, PAGE_FILE
+    from ..workflows.detect_files import check_out, find_sources
 
-    sources = find_sources(images, out)
-    check_out(out, sources.files, label_studio)
+    sources = find_sources(images)
+    check_out(out, sources, label_studio)
 
     import_mmdetection()
     from ..workflows.detect import detect_files
     from ..workflows.detector import Detector
     from ..workflows.label_studio import document_root
 
-    detector = Detector(model, batch_size=batch_size)
+    detector = Detector(model, device, batch_size)
     with holding(out):
-        counts, failures = detect_files(detector, sources, out, raw, fps, label_studio)
+        counts = detect_files(detector, sources, out, raw, fps, label_studio)
+    for problem in sources.problems:
+        if not problem.fatal:
+            typer.echo(f"note: {problem.message}")
     found = ", ".join(f"{count} {name}" for name, count in counts.most_common()) or "nothing"
     typer.echo(f"Found {found}.\nWrote {out / DETECTIONS_FILE}. Open {out / PAGE_FILE} to review it.")
     if label_studio:
         typer.echo(f"Label Studio needs LABEL_STUDIO_LOCAL_FILES_DOCUMENT_ROOT={document_root(sources, out)}")
-    if failures:
-        raise InputError(
-            "\n".join([f"{len(failures)} of {len(sources.files)} files were left out:", *failures])
-        )
+    if failures := [problem for problem in sources.problems if problem.fatal]:
+        tried = len({*sources.files.values(), *(problem.file for problem in failures)})
+        heading = f"{len(failures)} of {counted(tried, 'input')} could not be read:"
+        raise InputError("\n".join([heading, *(problem.message for problem in failures)]))

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from ..errors import InputError
-from .options import IdListFolder, names_in
+from .options import Device, IdListFolder, id_lists_for, names_in
 from .startup import import_mmdetection
 
 
@@ -23,10 +23,10 @@ def evaluate(
     ap: Annotated[str | None, typer.Option(help="all-point or 11-point; by default the protocol's.")] = None,
     json: Annotated[Path | None, typer.Option(help="Save every metric to this file.")] = None,
     id_lists: IdListFolder = None,
+    device: Device = None,
 ) -> None:
     """Score a model, or any detector's output, with the open-world metrics."""
     from ..classes import TaskClasses
-    from ..datasets.id_lists import IdLists
     from ..datasets.reading import read_annotations
     from ..evaluation import scoring
     from ..evaluation.detections import read_detections
@@ -37,7 +37,9 @@ def evaluate(
     scoring.ap_rule(protocol, ap)
     if (detections or known or previous) if model else not (detections and names_in(known)):
         raise InputError("Give either --model alone, or --detections with --known.")
-    annotations = read_annotations(data, split, IdLists(id_lists))
+    if device and not model:
+        raise InputError("--device has an effect only with --model.")
+    annotations = read_annotations(data, split, id_lists_for(split, id_lists))
     refuse_overwriting(json, (annotations.source, detections, model_path(model) if model else None))
 
     if model:
@@ -45,12 +47,16 @@ def evaluate(
         from ..workflows.detector import Detector
         from ..workflows.predict import predict_records
 
-        detector = Detector(model)
+        detector = Detector(model, device)
         classes = TaskClasses.from_meta(detector.model.dataset_meta)
     else:
         classes = TaskClasses.from_known(names_in(known), names_in(previous))
     for note in annotations.check(classes.known):
         typer.echo(note, err=True)
+    if any(image.is_partial for image in annotations.images):
+        typer.echo(
+            f"{annotations.source} labels only some objects, so these figures can be far off.", err=True
+        )
     if detections:
         found = read_detections(detections, annotations, classes)
     else:

@@ -2,12 +2,15 @@
 
 from argparse import ArgumentParser
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from ..classes import class_name
 from ..errors import InputError
+
+if TYPE_CHECKING:
+    from ..datasets.id_lists import IdLists
 
 _FLAG = "--cfg-options"
 CfgOptions = Annotated[
@@ -15,6 +18,10 @@ CfgOptions = Annotated[
     typer.Option(
         _FLAG, metavar="KEY=VALUE...", help="Change settings of the recipe, as in MMDetection's tools."
     ),
+]
+Device = Annotated[
+    str | None,
+    typer.Option(help="cpu, cuda, cuda:N or mps. By default CUDA if there is one, and else the CPU."),
 ]
 IdListFolder = Annotated[
     Path | None,
@@ -25,6 +32,14 @@ IdListFolder = Annotated[
 def names_in(text: str | None) -> list[str]:
     """From ``a,b``."""
     return [class_name(name) for name in (text or "").split(",") if name.strip()]
+
+
+def id_lists_for(split: str | None, folder: Path | None) -> "IdLists":
+    from ..datasets.id_lists import PUBLISHED_LISTS, IdLists
+
+    if folder and split not in PUBLISHED_LISTS:
+        raise InputError("--id-lists has an effect only with a benchmark's --split, such as M-OWODB/test.")
+    return IdLists(folder)
 
 
 def repeat_cfg_options(arguments: list[str]) -> list[str]:

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from .options import CfgOptions, IdListFolder, parse_cfg_options
+from .options import CfgOptions, Device, IdListFolder, parse_cfg_options
 from .startup import import_mmdetection
 
 
@@ -21,11 +21,13 @@ def run(
     configs_only: Annotated[
         bool, typer.Option("--configs-only", help="Write each stage's config, and train nothing.")
     ] = False,
+    device: Device = None,
 ) -> None:
     """Take a recipe through all its stages, and print the results."""
     import_mmdetection()
     from mmengine.dist import is_main_process
 
+    from ..workflows.idle_options import refuse_idle_options
     from ..workflows.recipe import load_recipe
     from ..workflows.run import format_results, run_recipe
 
@@ -34,6 +36,8 @@ def run(
         options["data_root"] = str(data_root)
     if id_lists:
         options["id_lists.folder"] = str(id_lists)
-    results = run_recipe(load_recipe(recipe, options), work_dir, configs_only, last_task)
+    loaded = load_recipe(recipe, options)
+    refuse_idle_options(loaded, options)
+    results = run_recipe(loaded, work_dir, configs_only, last_task, device=device)
     if is_main_process():
         typer.echo("\n".join(results["configs"]) if configs_only else format_results(results))

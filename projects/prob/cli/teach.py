@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from ..zoo.index import DEFAULT_MODEL
-from .options import CfgOptions, names_in, parse_cfg_options
+from .options import CfgOptions, Device, names_in, parse_cfg_options
 from .startup import import_mmdetection
 
 
@@ -18,12 +18,12 @@ def teach(
         str | None, typer.Option(help="Those to learn, as a,b. By default all new ones.")
     ] = None,
     cfg_options: CfgOptions = None,
+    device: Device = None,
 ) -> None:
     """Add classes to a model, which keeps those that it knows."""
     import_mmdetection()
     from ..workflows.report import format_report
     from ..workflows.teach import teach_model
 
-    typer.echo(
-        format_report(teach_model(model, data, out, names_in(classes), parse_cfg_options(cfg_options)), out)
-    )
+    report = teach_model(model, data, out, names_in(classes), parse_cfg_options(cfg_options), device)
+    typer.echo(format_report(report, out))

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from ..files import write_json
+from .coco import PARTLY_LABELLED
 from .records import ImageRecord
 
 
@@ -40,6 +41,7 @@ def write_coco(path: Path, images: Sequence[ImageRecord], info: dict[str, Any] |
     content = coco_header(list(labels), info or {})
     content["images"] = [
         coco_image(image.id, image.path.relative_to(path.parent).as_posix(), image.width, image.height)
+        | ({PARTLY_LABELLED: True} if image.is_partial else {})
         for image in images
     ]
     content["annotations"] = [

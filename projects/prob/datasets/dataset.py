@@ -6,7 +6,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
+from mmcv.transforms import LoadImageFromFile
 from mmdet.datasets import BaseDetDataset
 from mmdet.registry import DATASETS
 from mmengine.logging import print_log
@@ -16,6 +18,7 @@ from ..errors import InputError
 from ..process import no_collection
 from .id_lists import IdLists
 from .memory import Memory
+from .pixels import read_pixels
 from .reading import read_joined
 from .records import Annotations, Box, ImageRecord
 from .views import learn_view, replay_view, whole_view
@@ -48,6 +51,15 @@ def dataset_meta(classes: TaskClasses) -> dict[str, Any]:
 def unwrapped(dataset_config: dict) -> dict:
     """The config inside any wrappers, such as ``RepeatDataset``."""
     return unwrapped(dataset_config["dataset"]) if "dataset" in dataset_config else dataset_config
+
+
+class _LoadPixels(LoadImageFromFile):
+    """``LoadImageFromFile`` on our decoder, so that training sees what ``prob check`` and ``detect`` see."""
+
+    def transform(self, results: dict) -> dict:
+        pixels = read_pixels(Path(results["img_path"]))
+        shapes = dict.fromkeys(("img_shape", "ori_shape"), pixels.shape[:2])
+        return {**results, **shapes, "img": pixels.astype(np.float32) if self.to_float32 else pixels}
 
 
 @DATASETS.register_module()
@@ -104,6 +116,9 @@ class OWODDataset(BaseDetDataset):
             raise InputError("OWODDataset takes its classes from `tasks`; remove them from `metainfo`.")
         kwargs.setdefault("test_mode", view == "test")
         super().__init__(data_root=data_root, metainfo=metainfo, **kwargs)
+        for index, step in enumerate(self.pipeline.transforms):
+            if type(step) is LoadImageFromFile and step.color_type == "color":
+                self.pipeline.transforms[index] = _LoadPixels(step.to_float32)
 
     def annotations(self) -> Annotations:
         """What the view is taken from."""
@@ -134,14 +149,7 @@ class OWODDataset(BaseDetDataset):
     def prepare_data(self, index: int) -> Any:
         info = self.get_data_info(index)
         record = info["record"]
-        try:
-            packed = (
-                self._with_pseudo_labels(info) if record.id in self.pseudo_labels else self.pipeline(info)
-            )
-        except AssertionError as error:
-            if "failed to load image" not in str(error):
-                raise
-            raise InputError(f"{record.path} is not a readable image. Replace or remove it.") from error
+        packed = self._with_pseudo_labels(info) if record.id in self.pseudo_labels else self.pipeline(info)
         if packed is not None and "data_samples" in packed:
             sample = packed["data_samples"]
             if "ori_shape" in sample:

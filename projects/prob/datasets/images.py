@@ -9,7 +9,8 @@ from typing import TypeVar
 
 from ..errors import InputError
 from ..files import file_digest
-from .records import ImageRecord, Problem, upright_size
+from .pixels import decoded_size, unread_pages
+from .records import ImageRecord, Problem
 
 _AT_A_TIME = 1024  # so that Ctrl-C, or the first problem, need not wait for the rest
 Result = TypeVar("Result")
@@ -34,13 +35,14 @@ def _for_each(work: Callable[[ImageRecord], Result], images: Iterable[ImageRecor
 
 def _problem(image: ImageRecord) -> Problem | None:
     try:
-        image.check_size(*upright_size(image.path, decode=True))
+        image.check_size(*decoded_size(image.path))
+        note = unread_pages(image.path)
     except InputError as error:
         return Problem(image.path, str(error))
-    return None
+    return Problem(image.path, note, fatal=False) if note else None
 
 
 def _checked_digest(image: ImageRecord) -> bytes:
-    if problem := _problem(image):
+    if (problem := _problem(image)) and problem.fatal:
         raise InputError(f"{problem.message.rstrip('.')}. `prob check` lists every such image.")
     return file_digest(image.path)

@@ -91,6 +91,7 @@ def _from_coco(
     if not path.is_file():
         return []
     whole = read_coco(path)
+    annotations.problems += [problem for problem in whole.problems if problem.fatal]
     annotations.categories = {key: _VOC_SPELLING.get(name, name) for key, name in whole.categories.items()}
     return [
         replace(

@@ -1,24 +1,18 @@
 """The one record type that every dataset format is read into."""
 
 import math
-import os
-import unicodedata
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from PIL import ExifTags, Image
-
 from ..classes import spelled_twice
-from ..errors import InputError
-from ..files import refuse_oversized
+from ..errors import InputError, counted
+from .pixels import upright_size
 
 Box = tuple[float, float, float, float]  # 0-based x1 y1 x2 y2, in pixels
-IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".webp", ".tif", ".tiff")
-MOST_PIXELS = 250 * 10**6  # a phone's largest photo has 200 million
-MOST_IMAGE_BYTES = 2 * 10**9
 MOST_BOXES = 10_000  # in one image
+_MOST_NOTES = 5  # outside `prob check`
 
 
 class LabelledObject(NamedTuple):
@@ -31,7 +25,7 @@ class LabelledObject(NamedTuple):
 class Problem(NamedTuple):
     file: Path
     message: str  # names the file
-    fatal: bool = True  # or else mended in reading
+    fatal: bool = True  # or else a note on what was mended or left out
 
 
 @dataclass(frozen=True)
@@ -42,6 +36,7 @@ class ImageRecord:
     height: int
     objects: tuple[LabelledObject, ...]
     repeats: int = 1  # how often the split lists the image
+    is_partial: bool = False  # whether objects of the dataset's classes may be unlabelled in it
 
     def resized(self, path: Path, width: int, height: int) -> "ImageRecord":
         """The record of a copy of the image."""
@@ -50,7 +45,7 @@ class ImageRecord:
             item._replace(box=(item.box[0] * x, item.box[1] * y, item.box[2] * x, item.box[3] * y))
             for item in self.objects
         )
-        return ImageRecord(self.id, path, width, height, tuple(objects))
+        return ImageRecord(self.id, path, width, height, tuple(objects), is_partial=self.is_partial)
 
     def check_size(self, width: int, height: int) -> None:
         """Refuse an image file of another size than the annotated one: its boxes would be misplaced."""
@@ -68,19 +63,21 @@ class Annotations:
     source: Path
     images: list[ImageRecord] = field(default_factory=list)
     categories: dict[str, str] = field(default_factory=dict)  # id to name, in formats that have ids
-    dropped_boxes: int = 0
-    clipped_boxes: int = 0
     problems: list[Problem] = field(default_factory=list)
+
+    def note(self, file: Path | str, message: str) -> None:
+        self.problems.append(Problem(Path(file), message, fatal=False))
+
+    def fault(self, file: Path | str, message: str) -> None:
+        self.problems.append(Problem(Path(file), message))
+
+    def note_box(self, file: Path | str, item: LabelledObject, what: str) -> None:
+        self.note(file, f"{file}: the {item.name} at {[round(value, 2) for value in item.box]} {what}.")
 
     def usable(
         self, objects: Iterable[LabelledObject], width: int, height: int, file: Path | str
     ) -> tuple[LabelledObject, ...]:
-        """Clip boxes that pass the image's edge and drop those with no area in it, noting both."""
-
-        def note(what: str) -> None:
-            corners = [round(value, 2) for value in item.box]
-            self.problems.append(Problem(Path(file), f"{file}: the {item.name} at {corners} {what}.", False))
-
+        """Sort corners, clip boxes at the image's edge and drop those with no area in it, noting each."""
         kept = []
         for count, item in enumerate(objects):
             if count == MOST_BOXES:
@@ -93,17 +90,18 @@ class Annotations:
                 continue
             if not math.isfinite(x1 + y1 + x2 + y2):
                 raise ValueError(f"the box {list(item.box)} is not finite")
+            if x2 < x1 or y2 < y1:
+                self.note_box(file, item, "has its corners swapped, and they are sorted")
+                (x1, x2), (y1, y2) = sorted((x1, x2)), sorted((y1, y2))
             inside = (max(x1, 0.0), max(y1, 0.0), min(x2, float(width)), min(y2, float(height)))
             if inside[2] <= inside[0] or inside[3] <= inside[1]:
-                self.dropped_boxes += 1
-                note("has no area in the image, and is dropped")
+                self.note_box(file, item, "has no area in the image, and is dropped")
             # One pixel past the edge is how the benchmarks' own boxes are, and their scores depend on it.
             elif max(-x1, -y1, x2 - width, y2 - height) > 1:
-                self.clipped_boxes += 1
-                note("passes the image's edge, and is clipped")
+                self.note_box(file, item, "passes the image's edge, and is clipped")
                 kept.append(item._replace(box=inside))
             else:
-                kept.append(item)
+                kept.append(item._replace(box=(x1, y1, x2, y2)))
         return tuple(kept)
 
     def check(self, asked: Sequence[str]) -> list[str]:
@@ -120,16 +118,26 @@ class Annotations:
             raise InputError(f"{self.source} writes {respelled} in another case; use one spelling. {names}")
         if len(absent) == len(asked):
             raise InputError(f"{self.source} has none of the classes. {names}")
-        notes = [f"{self.source} has no box of {absent}. {names}"] if absent else []
-        if self.dropped_boxes or self.clipped_boxes:
-            notes.append(
-                f"{self.source}: {self.dropped_boxes} boxes with no area dropped, "
-                f"{self.clipped_boxes} clipped at the image's edge."
-            )
-        return notes
+        return [f"{self.source} has no box of {absent}. {names}"] * bool(absent) + brief_notes(self.problems)
 
 
-Splits = dict[str | None, Callable[[], Annotations]]  # how to read each; None if the dataset is not split
+class Split(NamedTuple):
+    source: Path  # the file or folder that makes it one
+    read: Callable[[], Annotations]
+
+
+Splits = dict[str | None, Split]  # by name; None if the dataset is not split
+
+
+def brief_notes(problems: Iterable[Problem]) -> list[str]:
+    """The first few, and a count of the others."""
+    notes = list(dict.fromkeys(problem.message for problem in problems))
+    more = len(notes) - _MOST_NOTES
+    return notes[:_MOST_NOTES] + [f"`prob check` lists {counted(more, 'more note')}."] * (more > 0)
+
+
+def box_around(xs: Sequence[float], ys: Sequence[float]) -> Box:
+    return min(xs), min(ys), max(xs), max(ys)
 
 
 def image_size(path: Path, width: str | float | None, height: str | float | None) -> tuple[int, int]:
@@ -138,44 +146,3 @@ def image_size(path: Path, width: str | float | None, height: str | float | None
     if min(size) > 0:
         return size
     return upright_size(path)
-
-
-def upright_size(path: Path, decode: bool = False) -> tuple[int, int]:
-    """Width and height after the EXIF orientation, which is how OpenCV loads the image.
-
-    The header is enough for that. Only ``decode`` finds out that a file is damaged or cut short.
-    """
-    try:
-        refuse_oversized(path, MOST_IMAGE_BYTES)
-        with Image.open(path) as image:
-            if image.width * image.height > MOST_PIXELS:
-                raise InputError(
-                    f"{path} is {image.width} x {image.height}, and the limit is "
-                    f"{MOST_PIXELS // 10**6} million pixels. Shrink it."
-                )
-            on_its_side = image.getexif().get(ExifTags.Base.Orientation, 1) > 4
-            size = (image.height, image.width) if on_its_side else image.size
-            if decode:
-                image.draft("L", (1, 1))  # a JPEG at an eighth of its size
-                image.load()
-            return size
-    except InputError:
-        raise
-    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
-        raise InputError(f"{path} is not a readable image ({error})") from error
-
-
-def as_on_disk(path: Path) -> Path:
-    """macOS may store an accent apart from its letter, and a list of names does not follow."""
-    if str(path).isascii():
-        return path
-    forms = (Path(unicodedata.normalize(form, str(path))) for form in ("NFC", "NFD"))
-    return next(filter(Path.exists, (path, *forms)), path)
-
-
-def files_below(folder: Path, suffixes: tuple[str, ...]) -> Iterator[str]:
-    """Names of the files that are not hidden, as text: a ``Path`` for each of 100,000 takes seconds."""
-    for parent, folders, names in os.walk(folder):
-        folders[:] = [name for name in folders if not name.startswith(".")]
-        below = "".join(f"{part}/" for part in Path(parent).relative_to(folder).parts)
-        yield from (below + name for name in names if name.lower().endswith(suffixes) and name[0] != ".")

@@ -5,36 +5,44 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 from ..classes import UNKNOWN, spelled_twice
-from ..errors import InputError
-from .reading import VALIDATION_SPLITS, read_annotations, split_names
-from .records import Annotations, ImageRecord
+from ..errors import InputError, some_of
+from .reading import read_annotations, split_for, split_names, unlabelled_photos, unread_labels
+from .records import Annotations, ImageRecord, brief_notes
+from .split_roles import TEST, TRAIN, VALIDATION, role_of
 
 _HELD_OUT_SHARE = 0.15
 _MOST_HELD_OUT = 500
 
 
-def read_for_training(data: Path) -> tuple[Annotations, list[ImageRecord]]:
+class TrainingData(NamedTuple):
+    train: Annotations
+    validation: list[ImageRecord]
+    notes: list[str]  # on what was mended or is not used
+
+
+def read_for_training(data: Path) -> TrainingData:
     """The training split, and the images of any validation split. A test split is never read."""
     names = split_names(data)
-    train = next(
-        (name for name in ("train", "trainval", *names) if name in names and _is_for_training(name, names)),
-        None,
-    )
+    train = split_for(TRAIN, names) or (names[0] if len(names) == 1 else None)
     if train is None:
         raise InputError(f"{data} has the splits {names}, and none is called train. Rename one.")
-    training = read_annotations(data, train)
-    validation = next((name for name in names if name.rstrip("0123456789") in VALIDATION_SPLITS), train)
-    if validation == train:
-        return training, []
+    if role_of(train) == TEST:
+        raise InputError(
+            f"{data} has only the split {train!r}, which is never trained on. Rename it to train."
+        )
+    read = dict.fromkeys((train, split_for(VALIDATION, names) or train))
+    training, *held_out = splits = [read_annotations(data, name) for name in read]
+    problems = [*(problem for split in splits for problem in split.problems), *unread_labels(data)]
+    if unused := [name for name in names if name not in read]:
+        notes = [f"{data}: these splits are not used: {some_of(unused)}.", *brief_notes(problems)]
+    else:
+        notes = brief_notes([*unlabelled_photos(data, splits), *problems])
     seen = {image.path for image in training.images}
-    held_out = [image for image in read_annotations(data, validation).images if image.path not in seen]
-    return training, shuffled(held_out)[:_MOST_HELD_OUT]
-
-
-def _is_for_training(name: str, names: Sequence[str]) -> bool:
-    return len(names) == 1 or name.lower().rstrip("0123456789") in ("train", "trainval", "training")
+    validation = (image for split in held_out for image in split.images if image.path not in seen)
+    return TrainingData(training, shuffled(validation)[:_MOST_HELD_OUT], notes)
 
 
 def class_names(images: Iterable[ImageRecord]) -> list[str]:
@@ -86,6 +94,11 @@ def hold_out(
 
 def has_box(image: ImageRecord, names: Collection[str]) -> bool:
     return any(item.name in names and not item.crowd for item in image.objects)
+
+
+def partly_labelled(images: Iterable[ImageRecord]) -> set[str]:
+    """The classes that have a box in an image whose labels are not complete."""
+    return {item.name for image in images if image.is_partial for item in image.objects if not item.crowd}
 
 
 def train_and_held_out(

@@ -1,6 +1,7 @@
 """Several processes, under torchrun or Slurm."""
 
 import atexit
+import gc
 import os
 from collections.abc import Callable
 from contextlib import nullcontext
@@ -22,14 +23,24 @@ def launcher() -> str:
     return "slurm" if int(os.environ.get("SLURM_STEP_NUM_TASKS", 1)) > 1 else "none"
 
 
-def join_ranks(name: str, **dist_cfg: Any) -> None:
-    """MMEngine's ``init_dist``, which by itself needs a GPU. Without one, the ranks talk through Gloo."""
+def join_ranks(name: str, device: str, **dist_cfg: Any) -> None:
+    """MMEngine's ``init_dist``, which by itself needs a GPU. On CPUs, the ranks talk through Gloo."""
     if name == "none" or is_distributed():
         return
-    has_gpu = torch.cuda.is_available()
+    if device not in ("cpu", "cuda"):
+        raise InputError(
+            f"Several ranks cannot share --device {device}. With `cuda`, each takes its own GPU."
+        )
+    has_gpu = device == "cuda"
     with nullcontext() if has_gpu else mock.patch("torch.cuda.set_device"):
         init_dist(name, **(dist_cfg if has_gpu else {**dist_cfg, "backend": "gloo"}))
-    atexit.register(torch.distributed.destroy_process_group)
+    atexit.register(_leave_ranks)
+
+
+def _leave_ranks() -> None:
+    # While a finished runner holds the group, Gloo's threads live on, and may abort Python's exit.
+    gc.collect()
+    torch.distributed.destroy_process_group()
 
 
 def by_first_rank(work: Callable[[], Result]) -> Result:

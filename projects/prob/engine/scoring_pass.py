@@ -9,10 +9,14 @@ from mmengine.runner import Runner
 from ..datasets.dataset import OWODDataset, unwrapped
 
 
+def scoring_pipeline(runner: Runner) -> list[dict]:
+    return runner.cfg.get("scoring_pipeline") or runner.cfg.test_dataloader.dataset.pipeline
+
+
 def scoring_dataset(runner: Runner, **changes: Any) -> OWODDataset:
     """The training images, through the config's ``scoring_pipeline`` or else the test pipeline."""
-    pipeline = runner.cfg.get("scoring_pipeline") or runner.cfg.test_dataloader.dataset.pipeline
-    return DATASETS.build({**unwrapped(runner.cfg.train_dataloader.dataset), "pipeline": pipeline, **changes})
+    config = unwrapped(runner.cfg.train_dataloader.dataset)
+    return DATASETS.build({**config, "pipeline": scoring_pipeline(runner), **changes})
 
 
 def each_image(runner: Runner, dataset: OWODDataset) -> Iterator[dict]:

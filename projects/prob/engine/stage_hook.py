@@ -16,6 +16,7 @@ from ..errors import InputError
 from ..models.detector import PROBDETR
 from .checkpoints import FORMAT_VERSION, MODEL_FILE, VERSION_KEY, save_model
 from .plain_config import config_to_json, inference_config
+from .settings import check_unread_keys, nearest_key, refuse_recipe_keys
 
 
 def detector_of(runner: Runner) -> PROBDETR:
@@ -24,6 +25,18 @@ def detector_of(runner: Runner) -> PROBDETR:
 
 def _by_epoch(runner: Runner) -> bool:
     return isinstance(runner.train_loop, EpochBasedTrainLoop)
+
+
+def _check_parameter_names(runner: Runner) -> None:
+    names = [name for name, _ in detector_of(runner).named_parameters()]
+    for key in ((runner.cfg.get("optim_wrapper") or {}).get("paramwise_cfg") or {}).get("custom_keys", {}):
+        if not any(key in name for name in names):
+            nearest = nearest_key(key, sorted({part for name in names for part in name.split(".")}))
+            origin = ", or a recipe's `backbone_lr`," * (key == "backbone")
+            raise InputError(
+                f"{key!r} in `custom_keys`{origin} matches no parameter that trains. "
+                f"The nearest is {nearest!r}."
+            )
 
 
 @HOOKS.register_module()
@@ -48,8 +61,12 @@ class TaskStageHook(Hook):
             checkpoint["state_dict"] = detector_of(runner).grown_state(checkpoint["state_dict"])
 
     def before_train(self, runner: Runner) -> None:
+        config = runner.cfg.to_dict()
+        refuse_recipe_keys(config)
+        check_unread_keys(config)
+        _check_parameter_names(runner)
         # A config that cannot be saved should fail now, not after the training.
-        config_to_json(inference_config(runner.cfg.to_dict()))
+        config_to_json(inference_config(config))
         if self.initial_weights and not self._loaded:
             runner.load_checkpoint(self.initial_weights)
         if (

@@ -34,10 +34,10 @@ class Curve(NamedTuple):
         best = (self.scores[good[0]] + np.append(self.scores, 0)[good[-1] + 1]) / 2
         return round(float(np.average([best, usual], weights=[self.objects, _PRIOR_OBJECTS])), 3)
 
-    def at(self, threshold: float) -> tuple[float, float]:
-        """Precision and recall, in percent."""
-        count = np.count_nonzero(self.scores >= threshold)
-        return (100 * self.precision[count - 1], 100 * self.recall[count - 1]) if count else (0.0, 0.0)
+    def at(self, threshold: float) -> tuple[int, int]:
+        """How many detections reach it, and how many of those are hits."""
+        count = int(np.count_nonzero(self.scores >= threshold))
+        return count, round(self.precision[count - 1] * count) if count else 0
 
 
 class Judgement(NamedTuple):
@@ -65,9 +65,6 @@ class Judgement(NamedTuple):
             hits / max(objects, 1),
             int(objects),
         )
-
-    def thresholds(self, usual: Sequence[float]) -> list[float]:
-        return [self.curve(label).threshold(score) for label, score in enumerate(usual)]
 
     def object_scores(self) -> np.ndarray:
         """For each object, the score of the detection that hit it, or 0."""

@@ -2,16 +2,17 @@
 
 import heapq
 
-import numba
 import numpy as np
 import torch
 from torch import Tensor
+
+from ..ops.jit import compiled
 
 _EDGE_DISCOUNT = 0.6  # for each side of the image that a cluster touches: sky, ground and walls touch several
 _FULL_CONFIDENCE = 1 / 16  # on a 32 x 32 map, about two clusters in a photo reach it
 
 
-@numba.njit(cache=True, fastmath=True)
+@compiled(fastmath=True)
 def _merge_cost(means: np.ndarray, sizes: np.ndarray, first: int, second: int) -> float:
     distance = np.float32(0)
     for channel in range(means.shape[1]):
@@ -19,7 +20,7 @@ def _merge_cost(means: np.ndarray, sizes: np.ndarray, first: int, second: int) -
     return np.float64(distance) * sizes[first] * sizes[second] / (sizes[first] + sizes[second])
 
 
-@numba.njit(cache=True)
+@compiled()
 def ward_tree(features: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Merge the cells of a (rows, columns, channels) map, always the cheapest pair of touching clusters.
 

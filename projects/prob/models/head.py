@@ -56,6 +56,7 @@ class PROBHead(BaseModule):
     criterion_type = SetCriterion
     initial_box = (0, 0, -2, -2)  # small, and on its reference point
     candidates_per_result = 1
+    test_keys: tuple[str, ...] = ("max_per_img", "with_unknown")
 
     def __init__(
         self,

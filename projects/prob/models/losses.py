@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import NamedTuple
 
 import numpy as np
@@ -81,6 +81,11 @@ class SetCriterion:
     focal_alpha: float = 0.25
     focal_gamma: float = 2.0
     embed_dims: int = 256  # the head fills it in
+
+    @classmethod
+    def settings(cls) -> list[str]:
+        """The fields that a config may set."""
+        return [item.name for item in fields(cls) if item.name != "embed_dims"]
 
     @torch.no_grad()
     def match(self, outputs: QueryOutputs, targets: Targets) -> Matches:

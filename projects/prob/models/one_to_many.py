@@ -41,6 +41,10 @@ class OneToManyCriterion(SetCriterion):
     unknown_weight: float = 1.0
     matches_per_object: int = 3
 
+    @classmethod
+    def settings(cls) -> list[str]:
+        return [name for name in super().settings() if name != "unmatched_as_unknown"]
+
     @torch.no_grad()
     def assign(
         self, logits: Tensor, boxes: Tensor, references: Tensor, targets: Targets

@@ -43,6 +43,7 @@ class ProposalHead(PROBHead):
     criterion: OneToManyCriterion
     initial_box = (0, 0, 0, 0)
     candidates_per_result = 10
+    test_keys = (*PROBHead.test_keys, "nms_iou", "unknown_scale", "weigh_unknown", "likeness_power")
 
     def __init__(self, test_cfg: dict | None = None, **config: Any) -> None:
         super().__init__(test_cfg=test_cfg, **config)

@@ -1,8 +1,5 @@
 """Multi-scale deformable attention (Zhu et al., 2021) as one operator. The device picks the kernel."""
 
-import os
-import shutil
-from importlib.util import find_spec
 from types import ModuleType
 from typing import Any
 
@@ -10,9 +7,7 @@ import torch
 from torch import Tensor
 
 from .attention_reference import deformable_attention_reference
-
-# Triton builds its launcher with the system's C compiler.
-_HAS_TRITON = bool(find_spec("triton") and any(map(shutil.which, (os.getenv("CC", "gcc"), "clang"))))
+from .triton_support import triton_works
 
 
 def deformable_attention(
@@ -32,7 +27,9 @@ def deformable_attention(
     Returns:
         (batch, queries, heads, channels), of the value's type. Autocast on a CPU makes that float32.
     """
-    has_kernel = value.is_cpu or (value.is_cuda and _HAS_TRITON and value.dtype != torch.float64)
+    has_kernel = value.is_cpu or (
+        value.is_cuda and value.dtype != torch.float64 and triton_works(value.device)
+    )
     # A trace is for use elsewhere, as in ONNX, and so must hold standard operators.
     attend = operator if has_kernel and not torch.jit.is_tracing() else deformable_attention_reference
     return attend(value, level_shapes, references, offsets, logits)

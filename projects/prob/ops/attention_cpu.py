@@ -10,11 +10,12 @@ import torch
 from torch import Tensor
 
 from . import lanes
+from .jit import compiled
 from .threads import launch
 
 # No "nnan" or "ninf": the bounds check has to reject those positions.
-_kernel = numba.njit(cache=True, fastmath={"contract", "nsz"}, error_model="numpy")
-_parallel = numba.njit(cache=True, parallel=True)
+_kernel = compiled(fastmath={"contract", "nsz"}, error_model="numpy")
+_parallel = compiled(parallel=True)
 
 
 @numba.njit(inline="always")

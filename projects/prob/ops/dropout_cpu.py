@@ -4,10 +4,11 @@ import numba
 import numpy as np
 from torch import Tensor
 
+from .jit import compiled
 from .threads import launch
 
 
-@numba.njit(cache=True)
+@compiled()
 def _zero_part(
     part: np.intp, parts: int, elements: np.ndarray, threshold: np.uint64, seed: np.uint64
 ) -> None:
@@ -21,7 +22,7 @@ def _zero_part(
         share[index] *= bits >= threshold
 
 
-@numba.njit(cache=True, parallel=True)
+@compiled(parallel=True)
 def _zero(parts: int, arguments: tuple) -> None:
     for part in numba.prange(parts):
         _zero_part(np.intp(part), parts, *arguments)

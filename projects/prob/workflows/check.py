@@ -2,10 +2,12 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
+from pathlib import Path
 from typing import Any
 
 from ..classes import UNKNOWN, spelled_twice
 from ..datasets.images import image_problems
+from ..datasets.reading import unlabelled_photos, unread_labels
 from ..datasets.records import Annotations, ImageRecord, Problem
 from ..evaluation.table import aligned
 from ..process import no_collection
@@ -37,9 +39,14 @@ def format_counts(counts: dict[str, Any]) -> str:
     return "\n".join(aligned(rows))
 
 
-def find_problems(splits: Mapping[str, Annotations]) -> Iterator[Problem]:
-    """Those of the annotations first, since reading every image takes longer."""
-    yield from dict.fromkeys(problem for split in splits.values() for problem in split.problems)
+def find_problems(splits: Mapping[str, Annotations], whole: Path | None = None) -> Iterator[Problem]:
+    """Those of the annotations first, since reading every image takes longer.
+
+    ``whole`` is the dataset, if these are all its splits. Then the files that none of them uses are noted.
+    """
+    unused = [*unread_labels(whole), *unlabelled_photos(whole, splits.values())] if whole else []
+    problems = [*(problem for split in splits.values() for problem in split.problems), *unused]
+    yield from dict.fromkeys(problems)
     sources = {
         item.name: split.source
         for split in splits.values()

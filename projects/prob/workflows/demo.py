@@ -9,32 +9,36 @@ import numpy as np
 from ..classes import TaskClasses
 from ..datasets.reading import read_annotations
 from ..datasets.scenes import OUTLINES, write_scenes
+from ..devices import choose_device
 from ..evaluation.scoring import evaluate
 from ..evaluation.table import format_table
-from ..files import write_json
+from ..files import holding, write_json
+from ..outputs import Outputs
 from .detector import Detector
+from .idle_options import refuse_idle_options
 from .pictures import draw_grid
 from .predict import predict_records
 from .recipe import load_recipe
 from .run import run_recipe
 
 SCENES = {"train": 3000, "test": 400}
+_BEFORE, _AFTER, _CONTROL = "before.png", "after.png", "shuffled.json"
 
 
-def run_demo(out: Path, seed: int = 0, options: Mapping[str, Any] | None = None) -> str:
+def run_demo(
+    out: Path, seed: int = 0, options: Mapping[str, Any] | None = None, device: str | None = None
+) -> str:
     """Returns the closing report. Run again on the same folder, it resumes."""
     scenes = out / f"scenes-seed-{seed}"
     recipe = load_recipe("demo", {"data_root": str(scenes), "randomness.seed": seed, **(options or {})})
-    before, after, control_file = out / "before.png", out / "after.png", out / "shuffled.json"
+    refuse_idle_options(recipe, options or {})
+    device = choose_device(device)
     write_scenes(scenes, SCENES, seed)
-    results = run_recipe(recipe, out, extra_outputs=(before, after, control_file))
+    results = run_recipe(recipe, out, extra_outputs={"demo": (_BEFORE, _AFTER, _CONTROL)}, device=device)
     reports = {stage: next(iter(by_protocol.values())) for stage, by_protocol in results["stages"].items()}
 
     images = read_annotations(scenes, "test").images
-    first_model = Detector(out / "t1-base", batch_size=16)
-    draw_grid(before, images[:8], first_model)
-    draw_grid(after, images[:8], Detector(out))
-
+    first_model = Detector(out / "t1-base", device, batch_size=16)
     classes, first = (
         TaskClasses.from_meta(first_model.model.dataset_meta),
         predict_records(first_model, images),
@@ -42,7 +46,10 @@ def run_demo(out: Path, seed: int = 0, options: Mapping[str, Any] | None = None)
     unknown, scores = first.labels == classes.unknown_label, first.scores.copy()
     scores[unknown] = np.random.default_rng(seed).permutation(scores[unknown])
     control = evaluate(images, first._replace(scores=scores), classes)
-    write_json(control_file, control)
+    with holding(out), Outputs(out, "demo").replacing() as staging:
+        draw_grid(staging / _BEFORE, images[:8], first_model)
+        draw_grid(staging / _AFTER, images[:8], Detector(out, device))
+        write_json(staging / _CONTROL, control)
 
     later = [name for name in OUTLINES if name not in classes.known]
     return (
@@ -51,5 +58,5 @@ def run_demo(out: Path, seed: int = 0, options: Mapping[str, Any] | None = None)
         "shuffled   the same boxes, with the unknown ones in random order\n"
         "t2-learn   has learned the new classes, with no replay\n"
         "t2-replay  has then seen the exemplars again\n\n"
-        f"The scenes are generated, and these were held out. Pictures: {before} and {after}"
+        f"The scenes are generated, and these were held out. Pictures: {out / _BEFORE} and {out / _AFTER}"
     )

@@ -12,22 +12,14 @@ import numpy as np
 from mmengine.structures import InstanceData
 
 from ..datasets.coco_writing import coco_box, coco_header, coco_image
-from ..datasets.pixels import size_within
-from ..files import write_atomically, write_json, writing_atomically
+from ..datasets.pixels import save_image, size_within
+from ..files import path_from, write_atomically, writing_atomically
+from ..outputs import DETECTIONS_FILE, FRAMES, LABELLING_FILE, PAGE_FILE, PICTURES, TASKS_FILE, WRITTEN_BY
 from . import label_studio
-from .detect_files import (
-    DETECTIONS_FILE,
-    FRAMES,
-    LABELLING_FILE,
-    PAGE_FILE,
-    PICTURES,
-    TASKS_FILE,
-    WRITTEN_BY,
-    Sources,
-)
+from .detect_files import Sources, detect_outputs, picture_name
 from .detector import Detector
 from .frames import Frame, count_frames, read_frames
-from .pictures import save_picture, with_boxes
+from .pictures import with_boxes
 from .predict import tracked
 from .review import Review
 
@@ -67,48 +59,53 @@ def detect_files(
     raw: bool = False,
     per_second: float = 2,
     for_label_studio: bool = False,
-) -> tuple[Counter[str], list[str]]:
-    """Returns the number of boxes by class, and a message for each file that could not be read."""
+) -> Counter[str]:
+    """Returns the number of boxes by class. What could not be read joins ``sources.problems``."""
     header = coco_header(detector.classes, {"description": WRITTEN_BY})
-    if not (out / DETECTIONS_FILE).exists():
-        # Marks the folder as ours, so that a killed run's pictures do not block the next.
-        write_json(out / DETECTIONS_FILE, {**header, "images": [], "annotations": []})
-    counts, failures, images = Counter[str](), list[str](), list[dict]()
+    counts, images = Counter[str](), list[dict]()
     review, total = Review(detector.classes), count_frames(sources.files, per_second)
-    document_root = label_studio.document_root(sources, out)
-    waiting = deque[Frame]()  # those that the detector has taken, for its batch
+    document_root = label_studio.document_root(sources, out) if for_label_studio else None
+    out, waiting = Path(os.path.abspath(out)), deque[Frame]()  # noqa: PTH100
 
     def pixels() -> Iterator[np.ndarray]:
-        for frame in read_frames(sources.files, per_second, out / FRAMES, failures):
-            waiting.append(frame)
+        for frame in read_frames(sources, per_second):
+            waiting.append(frame)  # until the detector has done its batch
             yield frame.pixels
 
-    with writing_atomically(out / DETECTIONS_FILE) as coco_file:
+    with (
+        detect_outputs(out).replacing(last=DETECTIONS_FILE) as staging,
+        writing_atomically(staging / DETECTIONS_FILE) as coco_file,
+    ):
         coco_file.write(f'{json.dumps(header).removesuffix("}")}, "annotations": '.encode())
         with ExitStack() as lists:
             boxes = lists.enter_context(_json_list(coco_file))
-            if for_label_studio:
+            if document_root:
                 tasks = lists.enter_context(
-                    _json_list(lists.enter_context(writing_atomically(out / TASKS_FILE)))
+                    _json_list(lists.enter_context(writing_atomically(staging / TASKS_FILE)))
                 )
-                write_atomically(out / LABELLING_FILE, label_studio.labelling_config(detector.classes))
+                write_atomically(staging / LABELLING_FILE, label_studio.labelling_config(detector.classes))
             for sighting in tracked(detector.look(pixels()), "Detecting", total):
                 frame = waiting.popleft()
+                if frame.jpeg:
+                    write_atomically(staging / FRAMES / frame.name, frame.jpeg)
+                path = sources.files.get(frame.name, out / FRAMES / frame.name)
                 height, width = frame.pixels.shape[:2]
-                image = coco_image(len(images) + 1, frame.name.as_posix(), width, height) | frame.timing
-                images.append({**image, "path": Path(os.path.relpath(frame.path, out)).as_posix()})
+                image = coco_image(len(images) + 1, frame.name.as_posix(), width, height)
+                image.update(frame.timing, file_size=len(frame.jpeg) or path.stat().st_size)
+                way = f"{FRAMES}/{frame.name.as_posix()}" if frame.jpeg else path_from(out.resolve(), path)
+                images.append({**image, "path": way})
                 found = sighting.raw if raw else sighting.shown
                 _add_boxes(boxes, len(images), found)
                 counts.update(detector.classes[label] for label in found.labels)
-                if for_label_studio:
-                    served = Path(os.path.relpath(frame.path, document_root))
+                if document_root:
+                    served = path.relative_to(document_root)
                     tasks.append(label_studio.task(served, width, height, sighting.shown, detector.classes))
 
                 picture = with_boxes(
                     sighting, size_within(frame.pixels, _PICTURE_SIDE), detector.model.dataset_meta
                 )
-                save_picture(out / PICTURES / frame.name, picture)
-                review.add(image, frame.path, sighting, picture)
+                save_image(staging / PICTURES / picture_name(frame.name), picture, quality=90)
+                review.add(image, path, sighting, picture)
         coco_file.write(f', "images": {json.dumps(images, indent=1)}}}\n'.encode())
-    review.save(out / PAGE_FILE)
-    return counts, failures
+        review.save(staging / PAGE_FILE)
+    return counts

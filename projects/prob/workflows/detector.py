@@ -1,21 +1,22 @@
 """From images as a user has them to the boxes that a person wants to see."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from itertools import groupby, islice
 from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import cv2
 import numpy as np
 import torch
 from mmdet.structures import DetDataSample
 from mmengine.dataset import Compose, pseudo_collate
 from mmengine.structures import InstanceData
-from PIL import Image, ImageOps
-from torch import Tensor
+from PIL import Image
+from torch import Tensor, nn
 
-from ..datasets.pixels import read_pixels
+from ..datasets.pixels import as_pixels, read_pixels
+from ..devices import choose_device
 from ..errors import InputError
 from ..evaluation.matching import Detections
 from ..models.detector import PROBDETR
@@ -40,8 +41,8 @@ class Detector:
     """Finds known and unknown objects.
 
     Args:
-        model: A model's name, folder or checkpoint file, or a loaded one.
-        device: By default a GPU if there is one.
+        model: A model's name, folder or checkpoint file, or a loaded one, which may be in training mode.
+        device: ``cpu``, ``cuda``, ``cuda:N`` or ``mps``. By default CUDA if there is one, and else the CPU.
         batch_size: By default 8 on a GPU. A CPU gains nothing from more than 1.
     """
 
@@ -51,7 +52,7 @@ class Detector:
         device: str | None = None,
         batch_size: int | None = None,
     ) -> None:
-        device = device or ("cuda" if torch.cuda.is_available() else "cpu")
+        device = choose_device(device)
         self.model = model.to(device) if isinstance(model, PROBDETR) else load_model(model, device)
         self.classes: tuple[str, ...] = self.model.dataset_meta["classes"]
         self.batch_size = batch_size or (1 if device == "cpu" else 8)
@@ -81,7 +82,9 @@ class Detector:
         prepared = ((pixels, self._prepare(pixels)) for pixels in images)
         for _, alike in groupby(prepared, key=lambda item: item[1]["inputs"].shape):
             while batch := list(islice(alike, self.batch_size)):
-                yield from self._look_at(*zip(*batch, strict=True))
+                with _in_eval_mode(self.model):
+                    sightings = self._look_at(*zip(*batch, strict=True))
+                yield from sightings
 
     def _prepare(self, pixels: np.ndarray) -> dict:
         shape = pixels.shape[:2]
@@ -107,18 +110,28 @@ class Detector:
         return sightings
 
 
+@contextmanager
+def _in_eval_mode(model: nn.Module) -> Iterator[None]:
+    """In training mode, a forward pass would move the Gaussian and the batch norms."""
+    training = [module for module in model.modules() if module.training]
+    for module in training:
+        module.training = False
+    try:
+        yield
+    finally:
+        for module in training:
+            module.training = True
+
+
 def _pixels_of(image: AnyImage) -> np.ndarray:
     if isinstance(image, str | PathLike):
         return read_pixels(Path(image))
     if isinstance(image, Image.Image):
-        upright = ImageOps.exif_transpose(image)
-        # Pillow would clip 16 bits to white, where OpenCV keeps the upper 8.
-        deep = upright.mode.startswith("I;16")
-        image = (np.asarray(upright) >> 8).astype(np.uint8) if deep else np.asarray(upright.convert("RGB"))
+        return as_pixels(image)
     fits = isinstance(image, np.ndarray) and image.ndim > 1 and image.shape[2:] in ((), (1,), (3,), (4,))
     if not (fits and image.size and image.dtype == np.uint8):
         given = f"{image.dtype} {image.shape}" if isinstance(image, np.ndarray) else type(image).__name__
         raise InputError(
             f"An image is a path, a PIL image or a uint8 array of (height, width, 3), not {given}."
         )
-    return cv2.cvtColor(image, cv2.COLOR_RGB2BGR if image.shape[2:] > (1,) else cv2.COLOR_GRAY2BGR)
+    return as_pixels(Image.fromarray(image[..., 0] if image.shape[2:] == (1,) else image))

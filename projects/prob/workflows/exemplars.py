@@ -1,10 +1,13 @@
 """The exemplar images in a model's folder, which let it be taught without its old datasets."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
+import cv2
+
 from ..datasets.coco_writing import write_coco
-from ..datasets.pixels import read_pixels, save_pixels, shrunk
+from ..datasets.pixels import as_image, read_pixels, save_image, size_within
 from ..datasets.reading import read_annotations
 from ..datasets.records import ImageRecord
 from ..engine.checkpoints import MODEL_FILE
@@ -26,10 +29,10 @@ def save_exemplars(
             write_atomically(path, image.path.read_bytes())
             size = image.width, image.height
         else:
-            pixels = shrunk(read_pixels(image.path), 2 * side)
-            save_pixels(path, pixels)
-            size = pixels.shape[1], pixels.shape[0]
-        saved.append(ImageRecord(str(number), path, *size, image.resized(path, *size).objects))
+            pixels = read_pixels(image.path)
+            size = size_within(pixels, 2 * side)
+            save_image(path, as_image(cv2.resize(pixels, size, interpolation=cv2.INTER_AREA)))
+        saved.append(replace(image.resized(path, *size), id=str(number)))
     write_coco(folder / EXEMPLARS / _LABELS, saved, {"format_version": FORMAT_VERSION})
 
 

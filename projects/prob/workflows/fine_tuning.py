@@ -5,41 +5,42 @@ import json
 import os
 import shutil
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
-from copy import deepcopy
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import mmcv
 import safetensors.torch
-import torch
-from mmengine import Config
 
 from ..classes import UNKNOWN
 from ..datasets.coco_writing import write_coco
 from ..datasets.images import checked_digest
 from ..datasets.memory import MEMORY_FILE, Memory
-from ..datasets.pixels import read_pixels, save_pixels
+from ..datasets.pixels import as_image, read_pixels, save_image
 from ..datasets.records import Annotations, ImageRecord
 from ..engine.checkpoints import MODEL_FILE, save_model
+from ..engine.settings import drop_unread_keys
 from ..errors import InputError
 from ..files import write_atomically
 from ..models.detector import PROBDETR, with_classes
-from ..models.feature_cache import FeatureCache
+from ..models.feature_cache import DEFAULT_LIMIT_GB, FeatureCache
 from ..models.frozen_vit import FrozenViT
 from ..models.proposal_head import ProposalHead
+from ..outputs import TRAINING, WORK_DIGITS, Outputs
 from ..zoo.loading import load_model
 from . import run_folder
 from .detector import Detector
 from .exemplars import EXEMPLARS
+from .idle_options import refuse_idle_options
 from .predict import tracked
-from .recipe import load_recipe
+from .recipe import load_recipe, with_options
 from .run import run_recipe
 
 REPORT_FILE, REPORT_PAGE = "report.json", "report.html"
 _STAGE = "t1-base"
 _CHECKPOINT_IMAGES = 200  # an epoch of a few images takes less time than its checkpoint
+_SET_BY_COMMAND = {"tasks": "--classes", "data_root": "--data", "load_from": "the model that it starts from"}
 
 
 def load_start(model: str | Path) -> PROBDETR:
@@ -60,17 +61,29 @@ def _resizing(pipeline: list[dict]) -> dict:
     return next(step for step in pipeline if step["type"] == "Resize")
 
 
-def own_data_recipe(model: dict, classes: Sequence[str], side: int, settings: Mapping[str, Any]) -> dict:
-    """``model`` is a config, and ``settings`` are as in ``--cfg-options``."""
+def own_data_recipe(
+    model: dict, classes: Sequence[str], side: int, settings: Mapping[str, Any], options: Mapping[str, Any]
+) -> dict:
+    """``model`` is a config. Our ``settings`` and then the user's ``options`` are as ``--cfg-options``."""
+    if taken := [key for key in options if key.partition(".")[0] in _SET_BY_COMMAND]:
+        raise InputError(
+            f"`{taken[0]}` would have no effect: {_SET_BY_COMMAND[taken[0].partition('.')[0]]} decides it."
+        )
     recipe = load_recipe("own-data")
     loaders = [recipe[key] for key in ("train_dataloader", "test_dataloader")]
     for pipeline in (recipe["scoring_pipeline"], *(loader["dataset"]["pipeline"] for loader in loaders)):
         _resizing(pipeline)["scale"] = (side, side)
     for loader in loaders:
         loader["num_workers"] *= (os.cpu_count() or 1) > 4  # on fewer cores they only get in the model's way
-    config = Config({**recipe, "model": deepcopy(model), "tasks": [list(classes)]})
-    config.merge_from_dict(dict(settings))
-    return config.to_dict()
+    recipe = with_options({**recipe, "model": model, "tasks": [list(classes)]}, settings)
+    drop_unread_keys(recipe)
+    refuse_idle_options(with_options(_with_epochs(recipe, 1), options), options)
+    return with_options(recipe, options)
+
+
+def _with_epochs(recipe: dict, epochs: int) -> dict:
+    """Unless the user has set them."""
+    return with_options(recipe, {"stages.base.epochs": recipe["stages"]["base"].get("epochs", epochs)})
 
 
 @dataclass(frozen=True)
@@ -83,6 +96,8 @@ class FineTuning:
     held_out: Sequence[ImageRecord]
     out: Path
     images_seen: int  # over all epochs, which are at least 4 and at most 100
+    device: str
+    notes: Sequence[str]  # on the data, for the user
 
     @contextmanager
     def claimed(self) -> Iterator[Path | None]:
@@ -97,25 +112,33 @@ class FineTuning:
         settings["weights"] = _digest(
             item.cpu().numpy().tobytes() for item in self.start.state_dict().values()
         )
-        names = (MODEL_FILE, REPORT_FILE, REPORT_PAGE, EXEMPLARS, run_folder.TRAINING)
-        with run_folder.claim(self.out, settings, [self.out / name for name in names]):
+        outputs = {"model": (MODEL_FILE, REPORT_FILE, REPORT_PAGE)}
+        with run_folder.claim(
+            self.out, self._scheduled(), settings, outputs, [self.out / EXEMPLARS, self.out / TRAINING]
+        ):
             work = (
-                self.out / run_folder.TRAINING / _digest([json.dumps(settings, sort_keys=True).encode()])[:12]
+                self.out / TRAINING / _digest([json.dumps(settings, sort_keys=True).encode()])[:WORK_DIGITS]
             )
+            for note in self.notes:
+                print(f"note: {note}", flush=True)
             yield None if (self.out / MODEL_FILE).exists() else work  # the model is written last
             for ours in work.parent.glob("[0-9a-f]" * len(work.name)):  # also of earlier tries that failed
                 shutil.rmtree(ours)
             with suppress(OSError):
                 work.parent.rmdir()
 
+    def _scheduled(self) -> dict:
+        return _with_epochs(self.recipe, min(max(round(self.images_seen / len(self.train)), 4), 100))
+
+    def finishing(self) -> AbstractContextManager[Path]:
+        """The folder to write the model, its report and its exemplars to."""
+        return Outputs(self.out, "model").replacing(last=MODEL_FILE)
+
     def run(self, work: Path, with_teacher: bool = False) -> PROBDETR:
         """Train from ``start``, which with ``with_teacher`` also labels its own classes in the images."""
-        recipe = deepcopy(self.recipe)
+        recipe = self._scheduled()
         recipe.update(data_root=str(work / "data"), load_from=str((work / "start.safetensors").absolute()))
-        recipe.setdefault("feature_cache", None if torch.cuda.is_available() else str(work / "features"))
-        recipe["stages"]["base"].setdefault(
-            "epochs", min(max(round(self.images_seen / len(self.train)), 4), 100)
-        )
+        recipe.setdefault("feature_cache", self._usual_cache(work))
         checkpoints = recipe["default_hooks"]["checkpoint"]
         checkpoints["interval"] = checkpoints["interval"] or max(_CHECKPOINT_IMAGES // len(self.train), 1)
         if with_teacher:
@@ -130,7 +153,7 @@ class FineTuning:
         write_atomically(work / "start.safetensors", weights)
         for split, images in (("train", self.train), ("val", self.held_out)):
             self._write_split(work / "data", split, images)
-        run_recipe(recipe, work, brief=True)
+        run_recipe(recipe, work, brief=True, device=self.device)
         return load_model(work)
 
     def _write_split(self, folder: Path, split: str, images: Sequence[ImageRecord]) -> None:
@@ -140,16 +163,22 @@ class FineTuning:
             copy = image.resized(folder / "images" / f"{image.id}.bmp", *resizing["scale"])
             if not copy.path.exists():
                 how = {key: resizing[key] for key in ("interpolation", "backend")}
-                save_pixels(copy.path, mmcv.imresize(read_pixels(image.path), resizing["scale"], **how))
+                save_image(
+                    copy.path, as_image(mmcv.imresize(read_pixels(image.path), resizing["scale"], **how))
+                )
             copies.append(copy)
         write_coco(folder / f"instances_{split}.json", copies)
 
     def detector(self, model: PROBDETR, work: Path) -> Detector:
         """On the features that training left."""
-        detector = Detector(model)
-        if cache := self.recipe.get("feature_cache", not torch.cuda.is_available() and work / "features"):
-            model.feature_cache = FeatureCache(model.backbone, Path(cache).expanduser())
+        detector = Detector(model, self.device)
+        if isinstance(cache := self.recipe.get("feature_cache", self._usual_cache(work)), str):
+            limit = self.recipe.get("feature_cache_gb", DEFAULT_LIMIT_GB)
+            model.feature_cache = FeatureCache(model.backbone, Path(cache).expanduser(), limit)
         return detector
+
+    def _usual_cache(self, work: Path) -> str | None:
+        return str(work / "features") if self.device == "cpu" else None
 
     def exemplars(self, work: Path, classes: Sequence[str]) -> list[ImageRecord]:
         """The training images that the memory keeps for ``classes``, with the labels that training had."""

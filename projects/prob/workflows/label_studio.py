@@ -9,7 +9,8 @@ from xml.etree import ElementTree
 
 from mmengine.structures import InstanceData
 
-from .detect_files import FRAMES, WRITTEN_BY, Sources, is_video
+from ..outputs import FRAMES, WRITTEN_BY
+from .detect_files import Sources, common_folder, is_video
 
 _IMAGE, _BOXES = "image", "label"
 
@@ -17,7 +18,7 @@ _IMAGE, _BOXES = "image", "label"
 def document_root(sources: Sources, out: Path) -> Path:
     """What ``LABEL_STUDIO_LOCAL_FILES_DOCUMENT_ROOT`` must be. A storage has to lie below it."""
     folders = {out / FRAMES if is_video(path) else sources.root for path in sources.files.values()}
-    return Path(os.path.commonpath(list(map(os.path.abspath, folders)))).parent
+    return common_folder(folders).parent
 
 
 def labelling_config(names: Sequence[str]) -> bytes:

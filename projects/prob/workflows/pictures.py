@@ -1,7 +1,6 @@
 """Pictures of detections."""
 
 import base64
-import io
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -9,9 +8,8 @@ import cv2
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from ..datasets.pixels import encoded
+from ..datasets.pixels import as_image, encoded, save_image
 from ..datasets.records import ImageRecord
-from ..files import write_atomically
 from .detector import Detector, Sighting
 from .predict import as_detections, look_at_records
 
@@ -23,10 +21,7 @@ _GAP = 6
 def with_boxes(sighting: Sighting, size: tuple[int, int], dataset_meta: dict) -> Image.Image:
     """The image at ``size``, with named boxes. The first box is on top."""
     names, palette = dataset_meta["classes"], dataset_meta["palette"]
-    image, shown = (
-        Image.fromarray(cv2.cvtColor(sighting.pixels, cv2.COLOR_BGR2RGB)),
-        as_detections([sighting.shown]),
-    )
+    image, shown = as_image(sighting.pixels), as_detections([sighting.shown])
     picture = image.resize(size, reducing_gap=1.5)
     draw, stroke = ImageDraw.Draw(picture), max(round(max(size) / 400), 2)
     font_size = 7 * stroke + 1
@@ -40,12 +35,6 @@ def with_boxes(sighting: Sighting, size: tuple[int, int], dataset_meta: dict) ->
     return picture
 
 
-def save_picture(path: Path, picture: Image.Image) -> None:
-    content = io.BytesIO()
-    picture.save(content, Image.registered_extensions()[path.suffix.lower()], quality=90)
-    write_atomically(path, content.getvalue())
-
-
 def draw_grid(path: Path, images: Sequence[ImageRecord], detector: Detector) -> None:
     """Save the images side by side, with their confident detections."""
     step = _TILE + _GAP
@@ -54,7 +43,7 @@ def draw_grid(path: Path, images: Sequence[ImageRecord], detector: Detector) -> 
     for index, sighting in enumerate(look_at_records(detector, images)):
         tile = with_boxes(sighting, (_TILE, _TILE), detector.model.dataset_meta)
         grid.paste(tile, (index % _COLUMNS * step, index // _COLUMNS * step))
-    save_picture(path, grid)
+    save_image(path, grid)
 
 
 def thumbnail(pixels: np.ndarray, box: Sequence[float], side: int, margin: float) -> str:
@@ -69,8 +58,8 @@ def thumbnail(pixels: np.ndarray, box: Sequence[float], side: int, margin: float
     crop = cv2.resize(crop, size, interpolation=cv2.INTER_AREA if scale < 1 else cv2.INTER_CUBIC)
     corners = [(round((x - left) * scale), round((y - top) * scale)) for x, y in ((x1, y1), (x2, y2))]
     cv2.rectangle(crop, corners[0], corners[1], (0, 220, 255), max(side // 100, 1))
-    return data_url(crop)
+    return data_url(as_image(crop))
 
 
-def data_url(pixels: np.ndarray) -> str:
-    return f"data:image/jpeg;base64,{base64.b64encode(encoded(pixels, quality=75)).decode()}"
+def data_url(image: Image.Image) -> str:
+    return f"data:image/jpeg;base64,{base64.b64encode(encoded(image, quality=75)).decode()}"

@@ -2,6 +2,7 @@
 
 import sys
 import time
+from collections.abc import Sequence
 from datetime import timedelta
 from typing import Any
 
@@ -11,7 +12,8 @@ from mmengine.runner import Runner
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 
-from ..engine.stage_hook import detector_of
+from ..engine.cache_hook import CacheNeeds
+from .run_data import Workload
 
 _LINE_INTERVAL = 10  # seconds
 
@@ -20,13 +22,15 @@ class RunProgress(Hook):
     """A bar on a terminal, and otherwise a line now and then. Time left goes by the images still to train on.
 
     Args:
-        planned: For each stage still to train, the expected number of images over all its epochs.
-        brief: Whether to leave out the stage's name and the cache's folder.
+        workload: That of the whole run.
+        stages: Those still to train.
+        brief: Whether to leave out the stage's name.
     """
 
-    def __init__(self, planned: dict[str, int], brief: bool = False) -> None:
-        self.brief = brief
-        self.remaining = dict(planned)
+    def __init__(self, workload: Workload, stages: Sequence[str], brief: bool = False) -> None:
+        self.workload, self.brief = workload, brief
+        self.remaining = {stage: workload.planned[stage] for stage in stages}
+        self._has_told_needs = False
         self.stage = ""
         self.bar = Progress(
             BarColumn(20),
@@ -47,12 +51,15 @@ class RunProgress(Hook):
     def say(self, line: str) -> None:
         self.bar.console.out(line, highlight=False)
 
+    def before_caching(self, runner: Runner, needs: CacheNeeds) -> None:
+        if not self._has_told_needs:
+            self.say(needs.describe(self.workload.training_images, self.workload.test_images))
+        self._has_told_needs = True
+
     def before_train(self, runner: Runner) -> None:
         images = len(runner.train_dataloader.dataset)
         self.remaining[self.stage] = images * (runner.max_epochs - runner.epoch)
         resumed = f", resuming after epoch {runner.epoch}" if runner.epoch else ""
-        if not self.brief and (cache := detector_of(runner).feature_cache):
-            self.say(f"{self._name}: the backbone's features are kept in {cache.folder}")
         self.say(f"{self._name}: {runner.max_epochs} epochs of {images} images{resumed}")
         self._last_step = time.monotonic()
 

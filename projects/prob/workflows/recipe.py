@@ -1,6 +1,6 @@
 """From a recipe, which describes a whole protocol, to an ordinary MMEngine config for each stage."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from copy import deepcopy
 from dataclasses import dataclass, fields
 from inspect import signature
@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 from mmengine import Config
-from mmengine.runner import Runner
 
 from ..classes import TaskClasses
 from ..configs import config_path
@@ -16,27 +15,18 @@ from ..datasets.dataset import unwrapped
 from ..datasets.id_lists import IdLists
 from ..datasets.memory import MEMORY_FILE, MemoryPolicy
 from ..engine.checkpoints import MODEL_FILE
+from ..engine.pseudo_label_hook import PseudoLabelHook
+from ..engine.settings import (
+    RECIPE_KEYS,
+    STAGE_KEYS,
+    check_keys,
+    check_option_keys,
+    check_unread_keys,
+    check_variables,
+)
 from ..errors import InputError
 
-_RECIPE_KEYS = (
-    "tasks",
-    "stages",
-    "exemplars",
-    "pseudo_labels",
-    "data_root",
-    "id_lists",
-    "image_scale",
-    "feature_cache",
-    "total_batch_size",
-    "compare_with",
-)
-_RUNNER_KEYS = (
-    *signature(Runner).parameters,
-    "compile",
-    "activation_checkpointing",
-    "model_wrapper_cfg",
-    "scoring_pipeline",
-)
+_KEYS = (*RECIPE_KEYS, *STAGE_KEYS)
 _PIXEL_KEYS = ("scale", "scales", "crop_size")
 
 
@@ -79,35 +69,47 @@ class Stage:
 
 def load_recipe(recipe: str | Path, options: Mapping[str, Any] | None = None) -> dict:
     """Read a recipe file, or a shipped recipe by name, and apply ``options`` as ``--cfg-options`` does."""
-    path = recipe if Path(recipe).is_file() else config_path(str(recipe))
+    path = Path(recipe if Path(recipe).is_file() else config_path(str(recipe)))
     try:
-        config = Config.fromfile(path)
-        settings = sorted({*config, *_RECIPE_KEYS, *_RUNNER_KEYS})
-        _check_keys(str(recipe), [key.partition(".")[0] for key in options or {}], settings)
-        config.merge_from_dict(dict(options or {}))
+        config = Config.fromfile(path).to_dict()
     except (SyntaxError, NameError, KeyError, TypeError, ImportError) as error:
-        raise InputError(f"{path} cannot be read with these options: {error}") from error
+        raise InputError(f"{path} cannot be read: {error}") from error
+    if path.suffix == ".py":
+        check_variables(path, config, _KEYS)
+    config = with_options(config, options or {})
     if missing := [key for key in ("tasks", "stages", "data_root", "model") if config.get(key) is None]:
         raise InputError(
             f"{path} is not a recipe: it sets no {missing}. A stage's config goes to tools/train.py."
         )
+    return config
+
+
+def with_options(recipe: dict, options: Mapping[str, Any]) -> dict:
+    check_option_keys(options, recipe, _KEYS)
+    config = Config(deepcopy(recipe))
+    try:
+        config.merge_from_dict(dict(options))
+    except (KeyError, TypeError) as error:
+        raise InputError(f"The options do not fit the recipe: {error}") from error
     return config.to_dict()
 
 
 def plan_stages(recipe: dict, work_dir: Path) -> list[Stage]:
     """The stages in order. A stage's config names no class of a later task."""
     TaskClasses.at_task(recipe["tasks"])
-    for key in ("image_scale", "total_batch_size"):
+    for key in ("image_scale", "total_batch_size", "feature_cache_gb"):
         if not _above_zero(recipe.get(key, 1)):
             raise InputError(f"`{key}` is {recipe[key]!r}; it must be a number above 0.")
-    _check_keys("id_lists", recipe.get("id_lists", {}), [field.name for field in fields(IdLists)])
+    check_keys("id_lists", recipe.get("id_lists", {}), [field.name for field in fields(IdLists)])
+    check_keys("pseudo_labels", recipe.get("pseudo_labels") or {}, signature(PseudoLabelHook).parameters)
+    check_unread_keys(recipe)
     stages = []
     weights, memory = recipe.get("load_from"), None
     for task, kind, schedule in _schedules(recipe):
         name = f"t{task}-{kind}"
         tasks = [list(names) for names in recipe["tasks"][:task]]
         classes = TaskClasses.at_task(tasks)
-        config = deepcopy({key: value for key, value in recipe.items() if key not in _RECIPE_KEYS})
+        config = deepcopy({key: value for key, value in recipe.items() if key not in RECIPE_KEYS})
         config.update(work_dir=str(work_dir.absolute() / name), load_from=weights, experiment_name=name)
         config["model"]["bbox_head"]["classes"] = list(classes.known)
         if task > 1:
@@ -122,7 +124,7 @@ def plan_stages(recipe: dict, work_dir: Path) -> list[Stage]:
         _set_data(config, recipe, tasks, train_view)
 
         hooks = [{"type": "TaskStageHook", "initial_weights": weights}]
-        if "total_batch_size" in recipe:
+        if "total_batch_size" in recipe and "accumulative_counts" not in config["optim_wrapper"]:
             hooks.append({"type": "TotalBatchHook", "size": recipe["total_batch_size"]})
         hooks += _frozen_backbone_hooks(recipe, teacher=weights if kind == "learn" else None)
         policy = None if kind == "replay" else _memory_policy(recipe, task, classes)
@@ -137,14 +139,14 @@ def plan_stages(recipe: dict, work_dir: Path) -> list[Stage]:
 
 def _schedules(recipe: dict) -> Iterator[tuple[int, str, Schedule]]:
     stages, last = recipe["stages"], len(recipe["tasks"])
-    _check_keys("stages", stages, ["base", "learn", "replay"])
+    check_keys("stages", stages, ["base", "learn", "replay"])
     replays = stages.get("replay") is not None
     if replays and last > 1 and not recipe.get("exemplars"):
         raise InputError("The recipe has a replay stage but no `exemplars`. Set both, or stages.replay=None.")
     for task in range(1, last + 1):
         for kind in ["base"] if task == 1 else ["learn", "replay"] if replays else ["learn"]:
             where, settings = f"stages.{kind}", stages.get(kind) or {}
-            _check_keys(where, settings, [field.name for field in fields(Schedule)])
+            check_keys(where, settings, [field.name for field in fields(Schedule)])
             settings = _for_task(where, settings, task, range(1, 2) if task == 1 else range(2, last + 1))
             if not (_above_zero(settings.get("epochs"), int) and _above_zero(settings.get("lr"))):
                 raise InputError(
@@ -157,7 +159,8 @@ def _frozen_backbone_hooks(recipe: dict, teacher: str | None) -> Iterator[dict]:
     """The cache comes first, since labelling fills it."""
     if (cache := recipe.get("feature_cache")) is not False:
         folder = str(Path(cache).expanduser().absolute()) if isinstance(cache, str) else None
-        yield {"type": "FeatureCacheHook", "folder": folder}
+        limit = {"limit_gb": recipe["feature_cache_gb"]} if "feature_cache_gb" in recipe else {}
+        yield {"type": "FeatureCacheHook", "folder": folder, **limit}
     if (labelling := recipe.get("pseudo_labels")) is not None:
         yield {"type": "PseudoLabelHook", "previous": teacher, **labelling}
 
@@ -165,7 +168,7 @@ def _frozen_backbone_hooks(recipe: dict, teacher: str | None) -> Iterator[dict]:
 def _memory_policy(recipe: dict, task: int, classes: TaskClasses) -> MemoryPolicy | None:
     if not recipe.get("exemplars"):
         return None
-    _check_keys("exemplars", recipe["exemplars"], ["strategy", "per_class", "budget", "budget_per_class"])
+    check_keys("exemplars", recipe["exemplars"], ["strategy", "per_class", "budget", "budget_per_class"])
     settings = _for_task("exemplars", recipe["exemplars"], task, range(1, len(recipe["tasks"]) + 1))
     per_class = settings.pop("budget_per_class", None)
     if settings.get("budget") is None:
@@ -179,11 +182,6 @@ def _memory_policy(recipe: dict, task: int, classes: TaskClasses) -> MemoryPolic
 
 def _above_zero(value: object, kind: Any = int | float) -> bool:
     return isinstance(value, kind) and value > 0
-
-
-def _check_keys(where: str, settings: Iterable[str], allowed: list[str]) -> None:
-    if strays := [key for key in settings if key not in allowed]:
-        raise InputError(f"`{where}` has no setting {strays[0]!r}; it takes {allowed}.")
 
 
 def _for_task(where: str, settings: dict, task: int, tasks: range) -> dict:
@@ -201,10 +199,10 @@ def _set_schedule(config: dict, schedule: Schedule) -> None:
     """Fill in MMEngine's keys. One that the recipe sets itself holds for every stage."""
     config.setdefault("train_cfg", {"by_epoch": True}).setdefault("max_epochs", schedule.epochs)
     wrapper = config["optim_wrapper"]
-    wrapper["optimizer"].setdefault("lr", schedule.lr)
+    lr = wrapper["optimizer"].setdefault("lr", schedule.lr)
     if schedule.backbone_lr is not None:
         multipliers = wrapper.setdefault("paramwise_cfg", {}).setdefault("custom_keys", {})
-        multipliers.setdefault("backbone", {"lr_mult": schedule.backbone_lr / schedule.lr})
+        multipliers.setdefault("backbone", {"lr_mult": schedule.backbone_lr / lr})
     schedulers: list[dict] = []
     if schedule.warmup_steps:
         schedulers.append(
@@ -212,8 +210,8 @@ def _set_schedule(config: dict, schedule: Schedule) -> None:
         )
     if schedule.lr_drop:
         schedulers.append({"type": "StepLR", "step_size": schedule.lr_drop, "gamma": 0.1})
-    if schedule.anneal:
-        line = {"start_factor": 1.0, "end_factor": 0.01, "end": schedule.epochs}
+    if schedule.anneal:  # with no `end`, MMEngine takes the last epoch, whatever sets that
+        line = {"start_factor": 1.0, "end_factor": 0.01}
         schedulers.append({"type": "LinearLR", **line, "convert_to_iter_based": True})
     config.setdefault("param_scheduler", schedulers or None)
 

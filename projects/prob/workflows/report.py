@@ -1,6 +1,6 @@
 """How well a newly trained model does: a table, curves, and its worst mistakes as pictures."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +8,8 @@ import numpy as np
 
 from ..datasets.pixels import read_pixels
 from ..datasets.records import ImageRecord
+from ..engine.checkpoints import MODEL_FILE
+from ..errors import some_of
 from ..evaluation.curves import Curve, Judgement
 from ..evaluation.matching import Detections, Objects
 from ..evaluation.table import aligned
@@ -19,7 +21,9 @@ from .pictures import thumbnail
 FORMAT_VERSION = 1
 _MISTAKES = 12  # of each kind
 _COLUMNS = {
-    "objects": ("objects", 0),
+    "objects": ("labelled", 0),
+    "found_before": ("found before", 0),
+    "found": ("found", 0),
     "AP_before": ("AP50 before", 1),
     "AP": ("AP50", 1),
     "threshold": ("threshold", 2),
@@ -31,27 +35,40 @@ _COLUMNS = {
 
 
 def class_rows(
-    judgement: Judgement, names: Sequence[str], thresholds: Sequence[float]
+    judgement: Judgement, names: Sequence[str], thresholds: Sequence[float], partly_labelled: Collection[str]
 ) -> list[dict[str, Any]]:
-    """Precision, recall and the number of boxes are those above the class's threshold."""
-    rows, found = [], judgement.detections
+    """``boxes`` reach the class's threshold, and ``found`` counts the labelled objects that they hit.
+
+    Where a class is partly labelled, an unlabelled hit would count as a mistake and an unlabelled miss not at
+    all, so it has only those counts. Nor is there an AP for a class of which the model would show no box.
+    """
+    rows, detections = [], judgement.detections
     for label, (name, threshold) in enumerate(zip(names, thresholds, strict=True)):
         curve = judgement.curve(label)
-        precision, recall = curve.at(threshold) if curve.objects else (None, None)
-        boxes = int(np.count_nonzero((found.labels == label) & (found.scores >= threshold)))
-        figures = {
-            "AP": curve.ap,
-            "threshold": threshold,
-            "precision": precision,
-            "recall": recall,
-            "boxes": boxes,
-        }
-        rows.append({"name": name, "objects": curve.objects, **figures})
+        judged, found = curve.at(threshold)
+        is_measured = bool(curve.objects) and name not in partly_labelled
+        rows.append(
+            {
+                "name": name,
+                "objects": curve.objects,
+                "found": found if curve.objects else None,
+                "partly_labelled": name in partly_labelled,
+                "AP": curve.ap if is_measured and judged else None,
+                "threshold": threshold,
+                "precision": 100 * found / judged if is_measured and judged else None,
+                "recall": 100 * found / curve.objects if is_measured else None,
+                "boxes": int(
+                    np.count_nonzero((detections.labels == label) & (detections.scores >= threshold))
+                ),
+            }
+        )
     return rows
 
 
 def _table(rows: Sequence[dict[str, Any]]) -> list[list[str]]:
-    columns = {key: column for key, column in _COLUMNS.items() if key in rows[0]}
+    columns = {
+        key: column for key, column in _COLUMNS.items() if any(row.get(key) is not None for row in rows)
+    }
     table = [["", *(heading for heading, _ in columns.values())]]
     for row in rows:
         cells = (
@@ -61,8 +78,17 @@ def _table(rows: Sequence[dict[str, Any]]) -> list[list[str]]:
     return table
 
 
+def _cautions(rows: Sequence[dict[str, Any]]) -> Iterator[str]:
+    if partly := [row["name"] for row in rows if row["partly_labelled"]]:
+        yield (
+            f"Only some objects of {some_of(partly)} are labelled, which gives no precision, recall or AP. "
+            "For those, label some photos completely and run `prob eval`."
+        )
+    if silent := [row["name"] for row in rows if row["objects"] and not row["boxes"]]:
+        yield f"`prob detect` would show no box of {some_of(silent)} in these images. Label more examples."
+
+
 def format_report(report: dict[str, Any], out: Path) -> str:
-    closing = f"The model is {out}. Open {out / REPORT_PAGE} for its curves and worst mistakes."
     seen = [row for row in report["classes"] if row["objects"] or row["boxes"] or row.get("boxes_before")]
     unseen = ", ".join(row["name"] for row in report["classes"] if row not in seen)
     lines = [
@@ -70,29 +96,40 @@ def format_report(report: dict[str, Any], out: Path) -> str:
         report["summary"],
         *aligned(_table(seen)),
         *[f"Not in these images: {unseen}"] * bool(unseen),
+        f"The model is {out}. Open {out / REPORT_PAGE} for its curves and worst mistakes.",
+        f"That folder holds some of your photos. To hand the model on, send only {out / MODEL_FILE}, "
+        "which holds no photo and no path.",
     ]
-    return "\n".join([*lines, closing])
+    return "\n".join(lines)
 
 
 def write_report(
-    job: FineTuning, work: Path, judgement: Judgement, rows: list[dict[str, Any]], is_held_out: bool
+    folder: Path,
+    job: FineTuning,
+    work: Path,
+    judgement: Judgement,
+    rows: list[dict[str, Any]],
+    is_held_out: bool,
 ) -> None:
     trained = {image.path for image in job.train}
     seen = sum(image.path in trained for image in job.held_out)
     scored = {"held-out images": len(job.held_out) - seen, "images that training saw": seen}
-    summary = (
-        f"Trained on {len(job.train)} images at {input_side(job.recipe)} pixels. "
-        f"Scored on {' and '.join(f'{count} {kind}' for kind, count in scored.items() if count)}."
-    )
-    if not is_held_out:
-        summary += " Too few could be held out, so the figures are too high."
+    sentences = [
+        f"Trained on {len(job.train)} images at {input_side(job.recipe)} pixels.",
+        f"Scored on {' and '.join(f'{count} {kind}' for kind, count in scored.items() if count)}.",
+        *["Too few could be held out, so the figures are too high."] * (not is_held_out),
+        *_cautions(rows),
+    ]
+    summary = " ".join(sentences)
     report = {"format_version": FORMAT_VERSION, "summary": summary, "held_out": is_held_out, "classes": rows}
-    write_json(job.out / REPORT_FILE, report)
+    write_json(folder / REPORT_FILE, report)
 
-    curves = [(row, _points(judgement.curve(label))) for label, row in enumerate(rows) if row["objects"]]
+    curves = [
+        (row, _points(judgement.curve(label))) for label, row in enumerate(rows) if row["AP"] is not None
+    ]
     steps, losses = np.array(job.losses(work)).reshape(-1, 2).T
     write_page(
-        job.out / REPORT_PAGE,
+        folder / REPORT_PAGE,
         "report.html",
         summary=summary,
         table=_table(rows),

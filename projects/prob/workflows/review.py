@@ -11,11 +11,12 @@ from typing import Any, NamedTuple
 from urllib.parse import quote
 
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageOps
 
-from ..datasets.pixels import shrunk
+from ..datasets.coco import REVIEW_DESCRIPTION
 from ..models.appearance import around, inside
-from .detect_files import PICTURES, WRITTEN_BY
+from ..outputs import PICTURES, WRITTEN_BY
+from .detect_files import picture_name
 from .detector import Sighting
 from .grouping import group_by_appearance
 from .page import write_page
@@ -65,12 +66,14 @@ class Review:
         self.photos.append(
             {
                 "coco": {**image, "path": str(path.absolute())},
-                "picture": quote(os.fsencode(f"{PICTURES}/{image['file_name']}")),
+                "picture": quote(
+                    os.fsencode(f"{PICTURES}/{picture_name(Path(image['file_name'])).as_posix()}")
+                ),
                 "found": Counter(self.classes[label] for label in shown.labels),
             }
         )
         if drawn and path.suffix.lower() in (".tif", ".tiff"):  # which browsers do not show
-            self.photos[-1]["preview"] = data_url(shrunk(np.array(drawn)[..., ::-1], _PREVIEW_SIDE))
+            self.photos[-1]["preview"] = data_url(ImageOps.contain(drawn, (_PREVIEW_SIDE,) * 2))
 
     def save(self, path: Path) -> None:
         crops = sorted(self.crops, key=lambda crop: crop.serial)
@@ -78,6 +81,7 @@ class Review:
             np.array([crop.appearance for crop in crops]), np.array([crop.score for crop in crops])
         )
         content = {
+            "description": REVIEW_DESCRIPTION,
             "known": self.classes[:-1],
             "photos": self.photos,
             "crops": [

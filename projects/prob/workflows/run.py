@@ -1,13 +1,14 @@
 """Take a recipe through all its stages."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
 from ..datasets.images import checked_digest
 from ..datasets.reading import reading_once
+from ..devices import choose_device, training_on
 from ..engine.checkpoints import MODEL_FILE, weights_file
 from ..engine.plain_config import config_to_python
 from ..engine.ranks import by_first_rank, join_ranks, launcher
@@ -15,10 +16,11 @@ from ..errors import InputError
 from ..evaluation.published import format_beside, published_row
 from ..evaluation.table import format_table
 from ..files import file_digest, write_atomically, write_json
+from ..outputs import Outputs
 from . import run_folder
 from .progress import RunProgress
 from .recipe import Stage, plan_stages
-from .run_data import check_data
+from .run_data import Workload, check_data
 from .run_stage import is_trained, run_stage
 
 RESULTS_FILE = "results.json"
@@ -30,30 +32,29 @@ def run_recipe(
     work_dir: Path,
     configs_only: bool = False,
     last_task: int | None = None,
-    extra_outputs: Sequence[Path] = (),
+    extra_outputs: Mapping[str, Sequence[str]] | None = None,
     brief: bool = False,
+    device: str | None = None,
 ) -> dict[str, Any]:
     """Train and test every stage that ``work_dir`` does not have yet. Returns what ``results.json`` holds.
 
     Under torchrun or Slurm, every rank calls it. ``brief`` is for a recipe that the user did not write: it
-    names no stage, and leaves warnings to the log.
+    names no stage, and leaves warnings to the log. The caller is going to write the groups ``extra_outputs``.
     """
-    stages = plan_stages(recipe, work_dir)
+    stages, device = plan_stages(recipe, work_dir), choose_device(device)
     if last_task is not None and not 1 <= last_task <= stages[-1].task:
         raise InputError(f"There is no task {last_task}: the tasks are 1 to {stages[-1].task}.")
     wanted = [stage for stage in stages if stage.task <= (last_task or stage.task)]
     published = published_row(
         recipe["tasks"], stages[0].dataset("test_dataloader").get("split"), recipe.get("compare_with")
     )
-    join_ranks(launcher(), **recipe.get("env_cfg", {}).get("dist_cfg", {}))
+    join_ranks(launcher(), device, **recipe.get("env_cfg", {}).get("dist_cfg", {}))
     with ExitStack() as held:
-        planned = by_first_rank(lambda: _prepare(recipe, stages, work_dir, extra_outputs, held))
+        workload = by_first_rank(lambda: _prepare(recipe, stages, work_dir, extra_outputs or {}, held))
         if configs_only:
             return {"configs": [str(stage.config_file) for stage in wanted]}
-        progress = RunProgress(
-            {stage.name: planned[stage.name] for stage in wanted if not is_trained(stage)}, brief
-        )
-        with progress.bar:
+        progress = RunProgress(workload, [stage.name for stage in wanted if not is_trained(stage)], brief)
+        with progress.bar, training_on(device):
             reports = {stage.name: run_stage(stage, progress) for stage in wanted}
         results = {"format_version": run_folder.FORMAT_VERSION, "stages": reports}
         if published:
@@ -63,24 +64,32 @@ def run_recipe(
 
 
 def _prepare(
-    recipe: dict, stages: list[Stage], work_dir: Path, extra_outputs: Sequence[Path], held: ExitStack
-) -> dict[str, int]:
-    """Check the data, take the folder and write the configs. Returns the images planned for each stage."""
+    recipe: dict,
+    stages: list[Stage],
+    work_dir: Path,
+    extra_outputs: Mapping[str, Sequence[str]],
+    held: ExitStack,
+) -> Workload:
+    """Check the data, take the folder and write the configs."""
     data = check_data(stages)
     settings = run_folder.describe_run(recipe, data.splits, checked_digest(data.images))
     if recipe.get("load_from") and (weights := weights_file(recipe["load_from"])).is_file():
         settings["initial weights"] = file_digest(weights).hex()
-    outputs = [work_dir / RESULTS_FILE, work_dir / MODEL_FILE, *extra_outputs]
-    outputs += [path for stage in stages for path in (stage.folder, stage.config_file)]
-    held.enter_context(run_folder.claim(work_dir, settings, outputs))
-    for stage in stages:
-        write_atomically(stage.config_file, config_to_python(stage.config).encode())
-    return data.planned
+    configs = {stage.config_file.relative_to(work_dir.absolute()).as_posix(): stage for stage in stages}
+    outputs = {"configs": configs, "results": (MODEL_FILE, RESULTS_FILE), **extra_outputs}
+    held.enter_context(
+        run_folder.claim(work_dir, recipe, settings, outputs, [stage.folder for stage in stages])
+    )
+    with Outputs(work_dir, "configs").replacing() as staging:
+        for name, stage in configs.items():
+            write_atomically(staging / name, config_to_python(stage.config).encode())
+    return data.workload
 
 
 def _save(work_dir: Path, last: Stage, results: dict[str, Any]) -> None:
-    write_atomically(work_dir / MODEL_FILE, (last.folder / MODEL_FILE).read_bytes())
-    write_json(work_dir / RESULTS_FILE, results)
+    with Outputs(work_dir, "results").replacing(last=RESULTS_FILE) as staging:
+        write_atomically(staging / MODEL_FILE, (last.folder / MODEL_FILE).read_bytes())
+        write_json(staging / RESULTS_FILE, results)
 
 
 def format_results(results: dict[str, Any]) -> str:

@@ -1,5 +1,6 @@
 """Check a run's data for all its stages, before the first one starts."""
 
+from pathlib import Path
 from typing import NamedTuple
 
 from ..datasets.dataset import OWODDataset
@@ -11,10 +12,16 @@ from .recipe import Stage
 _WHAT_TO_READ = ("tasks", "data_root", "split", "id_lists", "view", "memory")
 
 
+class Workload(NamedTuple):
+    planned: dict[str, int]  # about how many images each stage will train on, over all its epochs
+    training_images: int  # distinct ones, in all stages
+    test_images: int
+
+
 class RunData(NamedTuple):
     splits: list[Annotations]  # each once, the test split last
     images: list[ImageRecord]  # those that a stage will open
-    planned: dict[str, int]  # about how many images each stage will train on, over all its epochs
+    workload: Workload
 
 
 def check_data(stages: list[Stage]) -> RunData:
@@ -24,6 +31,7 @@ def check_data(stages: list[Stage]) -> RunData:
         [(stage, "train_dataloader") for stage in learning] + [(stages[0], "test_dataloader")]
     )
     used, planned, remembered = {image.path: image for image in test.images}, {}, 0
+    trained = set[Path]()
     for stage in stages:
         test.check(stage.classes.known)
         train = by_task[stage.task - 1]
@@ -35,12 +43,14 @@ def check_data(stages: list[Stage]) -> RunData:
             whole = stage.dataset("train_dataloader")["view"] == "whole"
             images = train.images if whole else learn_view(train, stage.classes)
             used.update({image.path: image for image in images})
+            trained.update(image.path for image in images)
             count = len(images)
         if policy := stage.memory_policy:
             added = min(count, policy.per_class * len(stage.classes.current))
             remembered = min(remembered + added, policy.budget, len(used))
         planned[stage.name] = count * stage.config["train_cfg"]["max_epochs"]
-    return RunData([*{id(split): split for split in by_task}.values(), test], list(used.values()), planned)
+    workload = Workload(planned, len(trained), len(test.images))
+    return RunData([*{id(split): split for split in by_task}.values(), test], list(used.values()), workload)
 
 
 def _read_all(datasets: list[tuple[Stage, str]]) -> list[Annotations]:

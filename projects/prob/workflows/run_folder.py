@@ -3,7 +3,7 @@
 import hashlib
 import json
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -11,10 +11,12 @@ from typing import Any
 from ..datasets.records import Annotations
 from ..engine.plain_config import config_to_json
 from ..errors import InputError
-from ..files import RUN_FILE, check_format_version, holding, read_json, write_json
+from ..files import check_format_version, holding, read_json, write_json
+from ..outputs import RUN_FILE, TRAINING, Outputs, read_record, write_record
+from .idle_options import has_no_effect
 
 FORMAT_VERSION = 1
-TRAINING = "training"  # where `prob train` and `prob teach` keep their run until it is done
+_DIGESTS = ("annotations", "images", "weights", "initial weights")
 # These may change between one start and the next: they are no part of the protocol.
 _INCIDENTAL = {
     "data_root",
@@ -22,6 +24,7 @@ _INCIDENTAL = {
     "compare_with",
     "model_wrapper_cfg",
     "feature_cache",
+    "feature_cache_gb",
     "num_workers",
     "default_hooks",
     "env_cfg",
@@ -53,11 +56,23 @@ def describe_run(recipe: dict, splits: Iterable[Annotations], images_digest: str
 
 
 @contextmanager
-def claim(folder: Path, settings: dict[str, Any], outputs: Iterable[Path]) -> Iterator[None]:
-    """Hold ``folder`` for the run with these ``settings``, which is going to write ``outputs``."""
+def claim(
+    folder: Path,
+    recipe: dict,
+    settings: dict[str, Any],
+    outputs: Mapping[str, Iterable[str]],
+    workplaces: Iterable[Path],
+) -> Iterator[None]:
+    """Hold ``folder`` for the run of ``recipe``, which ``settings`` describe.
+
+    It is going to write these groups of ``outputs``, and to work in the folders ``workplaces``.
+    """
     settings = _movable(settings, folder)
     with holding(folder):
-        _check_same_run(folder, settings, outputs)
+        _check_same_run(folder, recipe, settings, workplaces)
+        for group, names in outputs.items():
+            Outputs(folder, group).check(names)
+        write_record(folder, read_record(folder))
         write_json(folder / RUN_FILE, {"format_version": FORMAT_VERSION, "settings": settings})
         yield
 
@@ -79,17 +94,23 @@ def _in_effect(settings: dict[str, Any]) -> dict[str, Any]:
     return {key: "AdamW" if value == "FusedAdamW" else value for key, value in settings.items()}
 
 
-def _check_same_run(folder: Path, settings: dict[str, Any], outputs: Iterable[Path]) -> None:
+def _check_same_run(folder: Path, recipe: dict, settings: dict[str, Any], workplaces: Iterable[Path]) -> None:
     run_file = folder / RUN_FILE
     if not run_file.exists():
-        if taken := [path for path in outputs if path.exists()]:
+        if taken := [path for path in workplaces if path.exists()]:
             raise InputError(
                 f"{taken[0]} is not from a run of ours and is left as it is. Use another folder."
             )
         return
     stored = read_json(run_file)
     check_format_version(run_file, stored.get("format_version"), FORMAT_VERSION)
-    before, settings = _in_effect(_movable(stored["settings"], folder)), _in_effect(settings)
+    before = _movable(stored["settings"], folder)
+    # Version 0.1.0 took settings that have no effect. To go on with such a run, the user leaves them out.
+    differing = (key for key in before.keys() - _DIGESTS if before[key] != settings.get(key))
+    idle = {key for key in differing if has_no_effect(recipe, key, before[key])}
+    before, settings = (
+        _in_effect({key: side[key] for key in side.keys() - idle}) for side in (before, settings)
+    )
     # Not every stored run has these digests, and the first weights may have been deleted since.
     unpaired = {"images", "initial weights"} - (before.keys() & settings.keys())
     changed = sorted(key for key in {*before, *settings} - unpaired if before.get(key) != settings.get(key))

@@ -9,7 +9,8 @@ import re
 import sys
 import uuid
 from collections import defaultdict
-from contextlib import nullcontext, redirect_stdout
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext, redirect_stdout
 from copy import deepcopy
 from pathlib import Path
 from typing import Any
@@ -22,7 +23,7 @@ from ..datasets.memory import MEMORY_FILE
 from ..engine.checkpoints import MODEL_FILE
 from ..engine.plain_config import config_to_python
 from ..engine.ranks import by_first_rank, launcher
-from ..errors import InputError
+from ..engine.settings import naming_mistakes
 from ..files import file_digest, read_json, write_json
 from .progress import RunProgress
 from .recipe import Stage
@@ -43,18 +44,21 @@ def is_trained(stage: Stage) -> bool:
 
 def run_stage(stage: Stage, progress: RunProgress) -> dict[str, dict]:
     """Returns the stage's report under each protocol."""
-    if not by_first_rank(lambda: is_trained(stage)):
+    trains = not by_first_rank(lambda: is_trained(stage))
+    if trains:
         checkpoints = by_first_rank(lambda: _checkpoints(stage))
-        resuming = {"resume": True, "load_from": str(checkpoints[-1])} if checkpoints else {}
-        runner = _quiet_runner(stage, progress, **resuming)
-        with redirect_stdout(io.StringIO()) if progress.brief else nullcontext():
-            runner.train()
+        options = {"resume": True, "load_from": str(checkpoints[-1])} if checkpoints else {}
     elif (stored := by_first_rank(lambda: _stored_reports(stage))) is not None:
         progress.say(f"{stage.name}: already done")
         return stored
     else:
-        runner = _quiet_runner(stage, progress, load_from=str(stage.folder / MODEL_FILE))
-    reports = _by_protocol(runner.test())
+        options = {"load_from": str(stage.folder / MODEL_FILE)}
+    with naming_mistakes(stage.config), _quiet_runner(stage, progress, **options) as runner:
+        runner.test_loop  # noqa: B018 (built now, so that a mistake in it does not wait for the training)
+        if trains:
+            with redirect_stdout(io.StringIO()) if progress.brief else nullcontext():
+                runner.train()
+        reports = _by_protocol(runner.test())
     by_first_rank(lambda: _finish(stage, reports))
     return reports
 
@@ -82,7 +86,8 @@ def _finish(stage: Stage, reports: dict[str, dict]) -> None:
     write_json(stage.folder / METRICS_FILE, {"model_sha256": _model_digest(stage), "protocols": reports})
 
 
-def _quiet_runner(stage: Stage, progress: RunProgress, **options: Any) -> Runner:
+@contextmanager
+def _quiet_runner(stage: Stage, progress: RunProgress, **options: Any) -> Iterator[Runner]:
     """A runner whose log file gets everything, and the console only warnings and progress."""
     # Or else MMEngine formats the config, for half a second, five times and again at every checkpoint.
     config = Config(
@@ -91,13 +96,8 @@ def _quiet_runner(stage: Stage, progress: RunProgress, **options: Any) -> Runner
     config.update(options, launcher=launcher())
     if config.get("visualizer"):  # MMEngine reuses one of the same name, with the folder of its first run
         config.visualizer.name = uuid.uuid4().hex
-    try:
-        with redirect_stdout(io.StringIO()) as opening_lines:
-            runner = Runner.from_cfg(config)
-    except (TypeError, KeyError) as error:  # a misspelt setting or class
-        raise InputError(
-            f"{stage.config_file} cannot be built: {error}. Check the recipe and options."
-        ) from error
+    with redirect_stdout(io.StringIO()) as opening_lines:
+        runner = Runner.from_cfg(config)
     for handler in runner.logger.handlers:
         if isinstance(handler, logging.StreamHandler) and handler.stream is opening_lines:
             handler.setLevel(logging.WARNING if is_main_process() and not progress.brief else logging.ERROR)
@@ -105,7 +105,13 @@ def _quiet_runner(stage: Stage, progress: RunProgress, **options: Any) -> Runner
             handler.addFilter(lambda record: not _ROUTINE_WARNING.search(record.getMessage()))
     progress.stage = stage.name
     runner.register_hook(progress, priority="LOW")
-    return runner
+    try:
+        yield runner
+    finally:  # MMEngine leaves its logs open, and then neither Windows nor NFS lets their folder be deleted
+        runner.visualizer.close()
+        for handler in [item for item in runner.logger.handlers if isinstance(item, logging.FileHandler)]:
+            runner.logger.removeHandler(handler)
+            handler.close()
 
 
 def _by_protocol(metrics: dict[str, Any]) -> dict[str, dict]:

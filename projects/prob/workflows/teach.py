@@ -1,5 +1,6 @@
 """Add classes to a model, from few and partly labelled images."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -14,11 +15,14 @@ from ..datasets.splitting import (
     class_names,
     has_box,
     numbered,
+    partly_labelled,
     read_for_training,
     shuffled,
     train_and_held_out,
 )
+from ..devices import choose_device
 from ..engine.checkpoints import MODEL_FILE, save_model
+from ..errors import counted, some_of
 from ..evaluation.curves import Judgement
 from ..files import read_json
 from ..models.appearance import Looks
@@ -32,7 +36,7 @@ from .fine_tuning import REPORT_FILE, FineTuning, input_side, load_start, own_da
 from .lookalikes import learn_looks, with_lookalikes
 from .predict import look_at_records, predict_records
 from .report import class_rows, write_report
-from .train import chosen_classes
+from .train import chosen_classes, chosen_thresholds
 
 _IMAGES_SEEN = 1500
 _OTHERS = 60  # images without a new class
@@ -45,14 +49,21 @@ def teach_model(
     out: Path,
     asked: Sequence[str] = (),
     options: Mapping[str, Any] | None = None,
+    device: str | None = None,
 ) -> dict[str, Any]:
     """Write a new model's folder, and return its report. Run again, it resumes."""
-    start, exemplars = load_start(model), load_exemplars(model_path(model))
-    annotations, validation = read_for_training(data)
+    options, device = options or {}, choose_device(device)
+    start = load_start(model)
+    exemplars = [replace(image, is_partial=_is_partial(image)) for image in load_exemplars(model_path(model))]
+    annotations, validation, notes = read_for_training(data)
     old = start.bbox_head.classes[:-1]
     classes = TaskClasses(old, tuple(chosen_classes(annotations, asked, old)))
-    new, is_partial = classes.current, any(has_box(image, [UNKNOWN]) for image in annotations.images)
-    images, held_out = train_and_held_out(annotations.images, validation, new)
+    notes += _on_known_boxes(annotations.images, old)
+    new, is_partial = classes.current, any(map(_is_partial, annotations.images))
+    images, held_out = (
+        [replace(image, is_partial=is_partial) for image in split]
+        for split in train_and_held_out(annotations.images, validation, new)
+    )
     frozen = _frozen_part(start, exemplars)
     images, replayed, scored = numbered(
         _balanced(images, new, _OTHERS),
@@ -63,9 +74,9 @@ def teach_model(
     config = start.cfg.to_dict()
     own = {key: item for key, item in config["model"].items() if key != "earlier"} | {"type": "PROBDETR"}
     # The frozen part goes on answering for unknown, so clusters would teach this one nothing of use.
-    settings = {"pseudo_labels.unknown_per_image": 0, **(options or {})}
-    recipe = own_data_recipe(own, classes.known, input_side(config), settings)
-    job = FineTuning(recipe, start, images + replayed, scored + replayed, out, _IMAGES_SEEN)
+    settings = {"pseudo_labels.unknown_per_image": 0}
+    recipe = own_data_recipe(own, classes.known, input_side(config), settings, options)
+    job = FineTuning(recipe, start, images + replayed, scored + replayed, out, _IMAGES_SEEN, device, notes)
     with job.claimed() as work:
         if work:
             detector = job.detector(start, work)
@@ -74,7 +85,7 @@ def teach_model(
                 marked = with_lookalikes(images, look_at_records(detector, images), looks, new, len(old))
                 job = replace(job, train=marked + replayed)
             state, config = _joined(job.run(work, with_teacher=True), start, frozen, looks, classes)
-            _finish(job, work, state, config, exemplars, is_held_out=bool(held_out))
+            _finish(job, work, state, config, exemplars, options, is_held_out=bool(held_out))
     return read_json(out / REPORT_FILE)
 
 
@@ -84,25 +95,48 @@ def _finish(
     state: dict,
     config: dict,
     exemplars: Sequence[ImageRecord],
+    options: Mapping[str, Any],
     is_held_out: bool,
 ) -> None:
     """Choose the new classes' thresholds, compare the two models, and fill the folder."""
     classes = TaskClasses.at_task(config["test_dataloader"]["dataset"]["tasks"])
     *old, unknown = thresholds_of(job.start.test_cfg, len(classes.previous)).tolist()
-    thresholds, test_cfg = old + [USUAL_THRESHOLD] * len(classes.current), config["model"]["test_cfg"]
-    test_cfg.update(known_threshold=thresholds, unknown_threshold=unknown)
+    usual, test_cfg = [*old, *[USUAL_THRESHOLD] * len(classes.current), unknown], config["model"]["test_cfg"]
+    test_cfg.update(known_threshold=usual[:-1], unknown_threshold=unknown)
     save_model(work / "joined.safetensors", state, config)
     before, after = (
         _judged(job, work, model, classes) for model in (job.start, load_model(work / "joined.safetensors"))
     )
-    if is_held_out:
-        test_cfg["known_threshold"] = thresholds = old + after.thresholds(thresholds)[len(old) :]
-    rows, rows_before = (class_rows(item, classes.known, thresholds) for item in (after, before))
-    for row, earlier in zip(rows, rows_before, strict=True):
-        row.update(new=row["name"] in classes.current, AP_before=earlier["AP"], boxes_before=earlier["boxes"])
-    save_exemplars(job.out, exemplars, job.exemplars(work, classes.current), input_side(config))
-    write_report(job, work, after, rows, is_held_out)
-    save_model(job.out / MODEL_FILE, state, config)
+    partial = partly_labelled(job.held_out)
+    tuned = classes.labels(set(classes.current) - partial) if is_held_out else []
+    test_cfg.update(chosen_thresholds(after, usual, tuned, options))
+    rows = class_rows(
+        after, classes.known, thresholds_of(test_cfg, len(classes.known))[:-1].tolist(), partial
+    )
+    for row, earlier in zip(rows, class_rows(before, classes.known, usual[:-1], partial), strict=True):
+        row.update(
+            {f"{key}_before": earlier[key] for key in ("found", "AP", "boxes")},
+            new=row["name"] in classes.current,
+        )
+    with job.finishing() as folder:
+        save_exemplars(folder, exemplars, job.exemplars(work, classes.current), input_side(config))
+        write_report(folder, job, work, after, rows, is_held_out)
+        save_model(folder / MODEL_FILE, state, config)
+
+
+def _is_partial(image: ImageRecord) -> bool:
+    """A box called unknown comes from a model, whose boxes somebody named in part."""
+    return image.is_partial or has_box(image, [UNKNOWN])
+
+
+def _on_known_boxes(images: Sequence[ImageRecord], known: Sequence[str]) -> list[str]:
+    counts = Counter(item.name for image in images for item in image.objects if item.name in known)
+    by_name = some_of([f"{count} {name}" for name, count in counts.most_common()])
+    note = (
+        f"`prob teach` learns only new classes, and skips {counted(counts.total(), 'box')} of classes "
+        f"that the model knows ({by_name}). To improve those, use `prob train`."
+    )
+    return [note] if counts else []
 
 
 def _frozen_part(start: PROBDETR, exemplars: Sequence[ImageRecord]) -> PROBDETR:

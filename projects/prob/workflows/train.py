@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,10 +13,12 @@ from ..datasets.records import Annotations, ImageRecord
 from ..datasets.splitting import (
     class_names,
     numbered,
+    partly_labelled,
     read_for_training,
     refuse_two_spellings,
     train_and_held_out,
 )
+from ..devices import choose_device
 from ..engine.checkpoints import MODEL_FILE, save_model
 from ..errors import InputError
 from ..evaluation.curves import Judgement
@@ -79,25 +81,44 @@ def chosen_classes(annotations: Annotations, asked: Sequence[str], known: Sequen
     return classes
 
 
+def chosen_thresholds(
+    judgement: Judgement, usual: Sequence[float], tuned: Collection[int], options: Mapping[str, Any]
+) -> dict[str, Any]:
+    """For ``test_cfg``: those in the user's ``options``, or else the best for the ``tuned`` labels."""
+    *known, unknown = (
+        judgement.curve(label).threshold(score) if label in tuned else score
+        for label, score in enumerate(usual)
+    )
+    chosen = {"known_threshold": known, "unknown_threshold": unknown}
+    return {key: options.get(f"model.test_cfg.{key}", value) for key, value in chosen.items()}
+
+
 def train_model(
-    data: Path, out: Path, asked: Sequence[str] = (), options: Mapping[str, Any] | None = None
+    data: Path,
+    out: Path,
+    asked: Sequence[str] = (),
+    options: Mapping[str, Any] | None = None,
+    device: str | None = None,
 ) -> dict[str, Any]:
     """Write a model's folder, and return its report. Run again, it resumes."""
-    annotations, validation = read_for_training(data)
+    options, device = options or {}, choose_device(device)
+    annotations, validation, notes = read_for_training(data)
     classes = TaskClasses((), tuple(chosen_classes(annotations, asked)))
     train, held_out = train_and_held_out(annotations.images, validation, classes.known)
     is_held_out = bool(held_out)
     train, held_out = numbered(train, held_out or train)
 
     start, side = load_start(DEFAULT_MODEL), side_for(train, classes.known)
-    settings = {**settings_for(train, classes.known, side), **(options or {})}
+    settings = settings_for(train, classes.known, side)
     job = FineTuning(
-        own_data_recipe(start.cfg.to_dict()["model"], classes.known, side, settings),
+        own_data_recipe(start.cfg.to_dict()["model"], classes.known, side, settings, options),
         start,
         train,
         held_out,
         out,
         round(_IMAGES_SEEN * min(_TILE_PATCHES * _PATCH / side, 1)),
+        device,
+        notes,
     )
     with job.claimed() as work:
         if work:
@@ -109,11 +130,14 @@ def train_model(
             usual[-1] = round(
                 float(judgement.curve(classes.unknown_label).scores[: len(held_out)].min(initial=1)), 3
             )
-            thresholds = judgement.thresholds(usual) if is_held_out else usual
-            config["model"]["test_cfg"].update(
-                known_threshold=thresholds[:-1], unknown_threshold=thresholds[-1]
+            partial, test_cfg = partly_labelled(held_out), config["model"]["test_cfg"]
+            tuned = classes.labels(set(classes.names) - partial) if is_held_out else []
+            test_cfg.update(chosen_thresholds(judgement, usual, tuned, options))
+            rows = class_rows(
+                judgement, classes.names, thresholds_of(test_cfg, len(classes.known)).tolist(), partial
             )
-            save_exemplars(out, [], job.exemplars(work, classes.known), input_side(config))
-            write_report(job, work, judgement, class_rows(judgement, classes.names, thresholds), is_held_out)
-            save_model(out / MODEL_FILE, model.state_dict(), config)
+            with job.finishing() as folder:
+                save_exemplars(folder, [], job.exemplars(work, classes.known), input_side(config))
+                write_report(folder, job, work, judgement, rows, is_held_out)
+                save_model(folder / MODEL_FILE, model.state_dict(), config)
     return read_json(out / REPORT_FILE)

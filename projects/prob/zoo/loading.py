@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any
 
+from ..devices import choose_device
 from ..engine.checkpoints import build_stored, load_from_path
 from ..models.detector import PROBDETR
 from .fetching import fetch_model
@@ -14,7 +15,7 @@ def load_model(model: str | Path = DEFAULT_MODEL, device: str = "cpu") -> PROBDE
 
     It can be trained further, and ``mmdet.apis.inference_detector`` takes it. No code in the file is run.
     """
-    return build_stored(_fetched(model)).to(device)
+    return build_stored(_fetched(model)).to(choose_device(device))
 
 
 def load_from_zoo(address: str, map_location: Any = "cpu") -> dict:

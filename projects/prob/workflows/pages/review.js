@@ -1,6 +1,6 @@
 "use strict";
 const byId = (id) => document.getElementById(id);
-const { known, photos, crops, groups, unlisted, key } = JSON.parse(byId("content").textContent);
+const { description, known, photos, crops, groups, unlisted, key } = JSON.parse(byId("content").textContent);
 const UNKNOWN = "unknown";
 const PREVIEW = 20; // crops of a group that has no name yet
 const AT_A_TIME = 12; // groups or photos added when the end of the page comes near
@@ -51,7 +51,7 @@ function save() {
   const boxes = labelledBoxes();
   const classes = [...new Set(boxes.map((box) => box.name))];
   const coco = {
-    info: { description: "Boxes found by a model, and named by a user. Other objects are not labelled." },
+    info: { description },
     licenses: [],
     categories: classes.map((name, index) => ({ id: index + 1, name })),
     images: photos.map((photo) => photo.coco),

@@ -1,0 +1,35 @@
+"""The one place that chooses a device."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import mmengine.device.utils
+import torch
+
+from .errors import InputError
+
+
+def choose_device(name: "str | torch.device | None" = None) -> str:
+    """``name``, if this machine has it. By default CUDA if there is one, and else the CPU.
+
+    Apple's MPS has to be asked for, since nothing here has run on it.
+    """
+    gpus = torch.cuda.device_count() if torch.cuda.is_available() else 0
+    present = ["cpu", *["cuda"] * bool(gpus), *(f"cuda:{index}" for index in range(gpus))]
+    present += ["mps", "mps:0"] * torch.backends.mps.is_available()
+    if name is not None and str(name) not in present:
+        raise InputError(f"There is no device {str(name)!r} here. PyTorch sees {', '.join(present)}.")
+    return str(name or ("cuda" if gpus else "cpu"))
+
+
+@contextmanager
+def training_on(device: str) -> Iterator[None]:
+    """Within it, MMEngine's runners use ``device``. They have no setting for that, and choose on import."""
+    chosen, kind = mmengine.device.utils.DEVICE, device.partition(":")[0]
+    if device.startswith("cuda:"):
+        torch.cuda.set_device(device)
+    mmengine.device.utils.DEVICE = kind
+    try:
+        yield
+    finally:
+        mmengine.device.utils.DEVICE = chosen
