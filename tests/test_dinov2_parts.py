@@ -38,6 +38,8 @@ def test_the_backbone_gives_timms_features_in_both_precisions(model):
 
 @pytest.mark.parametrize("architecture", ["vit_dwee_patch16_reg1_gap_256", "vit_pwee_patch16_reg1_gap_256"])
 def test_timms_other_kinds_of_attention_keep_their_own_results(architecture, tmp_path):
+    if not timm.is_model(architecture):
+        pytest.skip("this version of timm lacks it")
     torch.manual_seed(0)
     stock = timm.create_model(architecture, dynamic_img_size=True, num_classes=0).eval()
     save_file(stock.state_dict(), tmp_path / "weights")

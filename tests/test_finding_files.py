@@ -57,6 +57,10 @@ def test_a_review_finds_its_own_photo_beside_another_of_that_name(tmp_path):
     with pytest.raises(InputError, match=f"{stranger} is another photo"):
         read_annotations(review)
     assert paths(shutil.copy(review, moved)) == [moved / "IMG_1.jpg"]
+    with pytest.raises(
+        InputError, match=f"{write_photo(photo, 3)} is another photo"
+    ):  # as on a camera's card
+        read_annotations(review)
 
 
 def test_cocos_images_in_two_usual_folders(tmp_path):
@@ -189,6 +193,8 @@ def test_labelmes_shapes(tmp_path):
     assert boxes(tmp_path) == boxes(file) == [(45, 35, 55, 45), (1, 2, 29, 18)] and paths(tmp_path) == [photo]
     output = prob("check", tmp_path).stdout
     assert "is a point" in output and "b.png" in output
+    write(tmp_path / "b.json", "{")
+    assert "b.json is not valid JSON" in prob("check", tmp_path, ok=False).stdout
 
 
 @pytest.fixture

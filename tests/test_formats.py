@@ -182,6 +182,7 @@ def vott(root):
     (root / "ImageSets/Main").mkdir(parents=True)
     (root / "ImageSets/Main/no_train.txt").write_text("a b.JPG 1\nempty.JPG -1")
     (root / "ImageSets/Main/no_val.txt").write_text("café.JPG -1")
+    (root / "ImageSets/Main/007_val.txt").touch()
 
 
 def any_json(root):

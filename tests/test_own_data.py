@@ -81,7 +81,7 @@ def trained(shapes, tmp_path_factory):
     """Moved away from where it was trained, and with its dataset gone."""
     folder = tmp_path_factory.mktemp("trained")
     data = labelled(shapes, folder / "data", slice(None), disc=ODD, cross="cross", star="star")
-    train_model(data, folder / "first", [ODD, "cross"], SHORT)
+    train_model(data, folder / "first", [ODD, "cross"], SHORT | {"stages.base.epochs": 26})
     shutil.rmtree(data)
     return (folder / "first").rename(folder / "model")
 

@@ -2,6 +2,7 @@
 
 import math
 import re
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,7 @@ from .records import Annotations, Box, ImageRecord, LabelledObject, Split, Split
 
 REVIEW_DESCRIPTION = "Boxes found by a model, and named by a user. Other objects are not labelled."
 PARTLY_LABELLED = "partly_labelled"  # a key of an image
+_KEYS = {"annotations", "categories"}
 _ROBOFLOW = "_annotations.coco.json"
 _USUAL_FILES = (
     "instances_*.json",
@@ -33,8 +35,10 @@ def find_coco_splits(root: Path, loose: bool = False) -> Splits:
     patterns = ("[!.]*.[Jj][Ss][Oo][Nn]", "[Aa]nnotations/[!.]*.[Jj][Ss][Oo][Nn]") if loose else _USUAL_FILES
     files = [path for pattern in patterns for path in sorted(root.glob(pattern))]
     if loose:
-        ours = our_outputs(root, (".json",))
-        files = [path for path in files if has_json_key(path, "annotations", "categories") is not False]
+        keys, ours = {path: json_keys(path) for path in files}, our_outputs(root, (".json",))
+        # A damaged file stays a split, so that it is reported, unless it lies among LabelMe's.
+        damaged = set() if any("shapes" in (some or ()) for some in keys.values()) else _KEYS
+        files = [path for path, some in keys.items() if _KEYS & (damaged if some is None else some)]
         files = [path for path in files if path not in ours] or files
     by_name: dict[str, Path] = {}
     for path in files:
@@ -43,19 +47,17 @@ def find_coco_splits(root: Path, loose: bool = False) -> Splits:
     return {name: Split(path, partial(read_coco, path)) for name, path in by_name.items()}
 
 
-def has_json_key(path: Path, *keys: str) -> bool | None:
-    """Whether the file's top level has one of them. ``None`` if it is damaged, so that nobody can tell."""
+def json_keys(path: Path) -> set[str] | None:
+    """Those at the file's top level. ``None`` if it is damaged."""
     refuse_oversized(path, MOST_JSON_BYTES)
     try:
-        found = msgspec.json.decode(path.read_bytes(), type=dict[str, msgspec.Raw])
+        return set(msgspec.json.decode(path.read_bytes(), type=dict[str, msgspec.Raw]))
     except msgspec.ValidationError:  # a list
-        return False
+        return set()
     except (msgspec.DecodeError, RecursionError):  # the standard parser is slower, and takes more
-        try:
-            found = read_json(path)
-        except InputError:
-            return None
-    return isinstance(found, dict) and any(key in found for key in keys)
+        with suppress(InputError):
+            return set(content) if isinstance(content := read_json(path), dict) else set()
+    return None
 
 
 def coco_split_name(path: Path) -> str:
@@ -122,17 +124,10 @@ def _image_paths(path: Path, images: list[dict]) -> list[Path]:
     written = [finder.find(here, name) for name in names]
     guesses = [] if all(written) else _guesses(path, names, sum(map(bool, written)), finder)
     usual = path.absolute().parent.parent / coco_split_name(path) if here.name == "annotations" else here
-    paths = [
+    return [
         Path(found or only_one(f"{path}: {name}", others) or usual / name)
         for name, found, *others in zip(whole, written, *guesses, strict=True)
     ]
-    for image, photo in zip(images, paths, strict=True):
-        if "file_size" in image and photo.is_file() and photo.stat().st_size != image["file_size"]:
-            raise InputError(
-                f"{path} is about {image.get('path')}, which is gone, and {photo} is another photo. "
-                "Put the file in the folder of its own photos."
-            )
-    return paths
 
 
 def _guesses(path: Path, names: list[str], to_beat: int, finder: Finder) -> list[list[str | None]]:
@@ -174,6 +169,12 @@ def _parse(path: Path, content: Any) -> Annotations:
 
     for image, image_path in zip(content["images"], _image_paths(path, content["images"]), strict=True):
         image_id = str(image["id"])
+        if "file_size" in image and image_path.is_file() and image_path.stat().st_size != image["file_size"]:
+            annotations.fault(
+                image_path,
+                f"{image_path} is another photo than {path} is about: it has another `file_size`. Put the "
+                "file in the folder of its own photos or, if only their metadata changed, remove the key.",
+            )
         size = image_size(image_path, image.get("width"), image.get("height"))
         usable = annotations.usable(objects[image_id], *size, image_path)
         # LVIS labels only some of its classes in each image.

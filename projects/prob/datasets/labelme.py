@@ -9,7 +9,7 @@ from pathlib import Path
 from ..classes import class_name
 from ..errors import InputError
 from ..files import read_json
-from .coco import has_json_key
+from .coco import json_keys
 from .folders import Finder, files_below, only_one
 from .pixels import IMAGE_SUFFIXES
 from .records import Annotations, ImageRecord, LabelledObject, Split, Splits, box_around, image_size
@@ -22,12 +22,12 @@ def find_labelme_splits(path: Path) -> Splits:
     if _holds_shapes(path):
         return {None: Split(path, partial(_read, path))}
     folders = list(filter(_holds_shapes, path.glob("[!.]*/")))
-    return {folder.name: Split(folder, partial(_read, folder)) for folder in folders}
+    return {folder.name: Split(folder, partial(_read, folder, f"{folder.name}/")) for folder in folders}
 
 
 def _holds_shapes(path: Path) -> bool:
     files = [path] if path.is_file() else path.glob("[!.]*.[Jj][Ss][Oo][Nn]")
-    return any(_is_small(file) and has_json_key(file, "shapes") for file in files)
+    return any(_is_small(file) and "shapes" in (json_keys(file) or ()) for file in files)
 
 
 def _is_small(file: Path) -> bool:
@@ -35,7 +35,7 @@ def _is_small(file: Path) -> bool:
     return file.stat().st_size < 50 * 10**6
 
 
-def _read(source: Path) -> Annotations:
+def _read(source: Path, id_prefix: str = "") -> Annotations:
     annotations, finder = Annotations(source), Finder()
     folder, names = source.parent, [source.name]
     if source.is_dir():
@@ -56,7 +56,7 @@ def _read(source: Path) -> Annotations:
             cause = f"a shape has no {error}" if isinstance(error, KeyError) else error
             annotations.fault(file, f"{file} is not a usable LabelMe file: {cause}.")
         else:
-            image_id = f"{folder.name}/{name.rpartition('.')[0]}"
+            image_id = id_prefix + name.rpartition(".")[0]
             annotations.images.append(ImageRecord(image_id, image, *size, objects))
     return annotations
 

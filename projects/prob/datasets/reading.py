@@ -103,7 +103,7 @@ def unread_labels(path: Path) -> Iterator[Problem]:
     """A note on labels in other files or formats than those that are read."""
     used, *others = ({split.source for split in splits.values()} for splits in _by_format(path, lenient=True))
     if unread := sorted(set[Path]().union(*others) - used):
-        yield Problem(path, f"Not read: the labels in {some_of(unread)}. To use one, name it itself.", False)
+        yield Problem(path, f"Not read: the labels in {some_of(unread)}. To use them, give that path.", False)
 
 
 def unlabelled_photos(path: Path, splits: Iterable[Annotations]) -> Iterator[Problem]:
@@ -177,8 +177,8 @@ def _by_format(path: Path, named: str | None = None, lenient: bool = False) -> I
         find_coco_splits,
         find_yolo_splits,
         partial(find_voc_splits, named=named, loose=True),
-        find_labelme_splits,
         partial(find_coco_splits, loose=True),
+        find_labelme_splits,
     ]
     if path.is_file():
         is_yaml = path.suffix.lower() in (".yaml", ".yml")

@@ -52,6 +52,8 @@ def _is_split(path: Path, xml_folder: Path) -> bool:
     """Beside the splits, VOC and VoTT write a list for each class, which gives every image a -1, 0 or 1."""
     with path.open(encoding="utf-8-sig", errors="replace") as file:
         first = file.readline(200).strip()
+    if not first:  # of a class that one split lacks
+        return not path.stem.endswith(("_train", "_val"))
     return not re.fullmatch(r".+\s(-1|0|1)", first) or (xml_folder / f"{first}.xml").is_file()
 
 

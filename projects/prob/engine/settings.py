@@ -167,7 +167,8 @@ def check_unread_keys(config: Mapping[str, Any]) -> None:
     read = _keys_read(config)
     for where, allowed in read.items():
         for key in _at(config, where).keys() - allowed:
-            raise no_such_key(f"{where}.{key}", (f"{at}.{real}" for at in read for real in read[at]))
+            near = where if allowed else "model.test_cfg"
+            raise no_such_key(f"{where}.{key}", (f"{near}.{real}" for real in read[near]))
 
 
 def drop_unread_keys(config: Mapping[str, Any]) -> None:

@@ -57,10 +57,12 @@ def read_frames(sources: Sources, per_second: float) -> Iterator[Frame]:
 def _opened(path: Path) -> Iterator[tuple[Any, Any]]:
     import av
 
+    # Before version 19, a title that is no UTF-8 would stop it.
+    lenient: dict[str, Any] = {"metadata_errors": "ignore"} if int(av.__version__.split(".")[0]) < 19 else {}
     try:
         with (
             path.open("rb") as file,
-            av.open(file, "r", container_options=_ALONE) as container,
+            av.open(file, "r", container_options=_ALONE, **lenient) as container,
         ):
             stream = container.streams.best("video")
             if not (stream and stream.codec_context):

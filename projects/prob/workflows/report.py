@@ -79,23 +79,30 @@ def _table(rows: Sequence[dict[str, Any]]) -> list[list[str]]:
 
 
 def _cautions(rows: Sequence[dict[str, Any]]) -> Iterator[str]:
-    if partly := [row["name"] for row in rows if row["partly_labelled"]]:
+    if partly := [row["name"] for row in rows if row.get("partly_labelled")]:
         yield (
             f"Only some objects of {some_of(partly)} are labelled, which gives no precision, recall or AP. "
-            "For those, label some photos completely and run `prob eval`."
+            "For those, label some other photos completely, and score the model on them with `prob eval`."
         )
     if silent := [row["name"] for row in rows if row["objects"] and not row["boxes"]]:
         yield f"`prob detect` would show no box of {some_of(silent)} in these images. Label more examples."
 
 
+def _in_these_images(rows: Sequence[dict[str, Any]]) -> tuple[list[list[str]], list[str]]:
+    """The table of the classes that were labelled or found, and a line that names any others."""
+    seen = [row for row in rows if row["objects"] or row["boxes"] or row.get("boxes_before")]
+    unseen = ", ".join(row["name"] for row in rows if row not in seen)
+    return _table(seen), [f"Not in these images: {unseen}"] * bool(unseen)
+
+
 def format_report(report: dict[str, Any], out: Path) -> str:
-    seen = [row for row in report["classes"] if row["objects"] or row["boxes"] or row.get("boxes_before")]
-    unseen = ", ".join(row["name"] for row in report["classes"] if row not in seen)
+    table, others = _in_these_images(report["classes"])
     lines = [
         "",
         report["summary"],
-        *aligned(_table(seen)),
-        *[f"Not in these images: {unseen}"] * bool(unseen),
+        *aligned(table),
+        *others,
+        *_cautions(report["classes"]),
         f"The model is {out}. Open {out / REPORT_PAGE} for its curves and worst mistakes.",
         f"That folder holds some of your photos. To hand the model on, send only {out / MODEL_FILE}, "
         "which holds no photo and no path.",
@@ -118,7 +125,6 @@ def write_report(
         f"Trained on {len(job.train)} images at {input_side(job.recipe)} pixels.",
         f"Scored on {' and '.join(f'{count} {kind}' for kind, count in scored.items() if count)}.",
         *["Too few could be held out, so the figures are too high."] * (not is_held_out),
-        *_cautions(rows),
     ]
     summary = " ".join(sentences)
     report = {"format_version": FORMAT_VERSION, "summary": summary, "held_out": is_held_out, "classes": rows}
@@ -127,12 +133,14 @@ def write_report(
     curves = [
         (row, _points(judgement.curve(label))) for label, row in enumerate(rows) if row["AP"] is not None
     ]
+    table, others = _in_these_images(rows)
     steps, losses = np.array(job.losses(work)).reshape(-1, 2).T
     write_page(
         folder / REPORT_PAGE,
         "report.html",
         summary=summary,
-        table=_table(rows),
+        table=table,
+        remarks=[*others, *_cautions(rows)],
         curves=curves,
         loss={
             "points": _polyline(steps / steps.max(initial=1), losses / losses.max(initial=1e-9)),
