@@ -12,8 +12,9 @@ from support import PROB, REPOSITORY, refusal, run, sample
 
 from prob_owod import Detector, load_model
 from prob_owod.zoo.convert import convert_checkpoint
-from prob_owod.zoo.export import export_onnx
+from prob_owod.zoo.export import LOWEST_TORCH, export_onnx
 
+pytestmark = pytest.mark.skipif(torch.__version__ < LOWEST_TORCH, reason="this PyTorch cannot export")
 PHOTO = REPOSITORY / "docs/detect.jpg"
 
 

@@ -1,6 +1,7 @@
 """``prob export``."""
 
 import logging
+import warnings
 from pathlib import Path
 from typing import Annotated
 
@@ -20,6 +21,7 @@ def export(
         raise InputError(f"{out} already exists and is left as it is. Choose another --out.")
     import_mmdetection()
     logging.disable(logging.WARNING)  # the exporter's notes on its own passes
+    warnings.simplefilter("ignore", FutureWarning)
     from ..zoo.export import export_onnx
     from ..zoo.loading import load_model
 

@@ -116,6 +116,7 @@ def _as_arrays(entries: list[msgspec.Raw], images: Mapping[str, int]) -> _Unlabe
             raise ValueError("a box or a score is not a finite number")
         places = np.array([categories.setdefault(entry.category_id, len(categories)) for entry in chunk], int)
         parts.append((_image_indices([entry.image_id for entry in chunk], images), places, boxes, scores))
+    entries.clear()  # and with them the file's text, before the arrays are copied
     return _Unlabelled(Detections(*map(np.concatenate, zip(*parts, strict=True))), list(map(str, categories)))
 
 

@@ -25,6 +25,7 @@ from ..models.thresholds import thresholds_of
 
 FORMAT_VERSION = 1
 INPUT = "images"
+LOWEST_TORCH = "2.11"  # the exporter of 2.9 cannot leave the image's size free
 _NOT_IN_INFERENCE = ("LoadImageFromFile", "LoadAnnotations", "PackDetInputs")
 
 
@@ -77,6 +78,8 @@ class FromPixels(nn.Module):
 @mock.patch("torch.fx.config.do_not_emit_stack_traces", True, create=True)
 def export_onnx(detector: PROBDETR, out: Path) -> dict[str, Any]:
     """Returns the file's metadata."""
+    if torch.__version__ < LOWEST_TORCH:
+        raise InputError(f"Exporting needs PyTorch {LOWEST_TORCH} or later, and this is {torch.__version__}.")
     try:
         from ..ops.onnx_backend import OPSET, TRANSLATIONS
     except ImportError as error:
