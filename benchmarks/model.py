@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import torch
 from torch.utils.flop_counter import FlopCounterMode
 
-from prob_owod.engine.speed_hooks import CompileLayersHook
+from prob_owod.engine.hooks.speed import CompileLayersHook
 from prob_owod.ops.linear import linear
 from prob_owod.process import keep_freed_memory
 

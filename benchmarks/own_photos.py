@@ -19,15 +19,15 @@ from pathlib import Path
 import numpy as np
 
 from prob_owod.classes import UNKNOWN, TaskClasses
-from prob_owod.datasets.coco_writing import write_coco
+from prob_owod.datasets.formats.coco_writing import write_coco
+from prob_owod.datasets.formats.records import ImageRecord, LabelledObject
 from prob_owod.datasets.reading import read_annotations
-from prob_owod.datasets.records import ImageRecord, LabelledObject
-from prob_owod.evaluation.curves import Judgement
 from prob_owod.evaluation.matching import Detections, best_overlap
 from prob_owod.evaluation.scoring import evaluate, objects_of
+from prob_owod.evaluation.validation import ValidationResult
+from prob_owod.inference.datasets import predict_images
+from prob_owod.inference.detector import Detector
 from prob_owod.models.feature_cache import FeatureCache
-from prob_owod.workflows.detector import Detector
-from prob_owod.workflows.predict import as_detections, look_at_records
 from prob_owod.zoo.index import DEFAULT_MODEL
 
 from .commands import PROB
@@ -43,15 +43,17 @@ def score(model: str | Path, images: Sequence[ImageRecord], out: Path) -> None:
     """The metrics of the top 100, and the precision and recall of what `prob detect` shows."""
     detector = Detector(model)
     detector.model.feature_cache = FeatureCache(detector.model.backbone, out / "features")
-    classes = TaskClasses.from_meta(detector.model.dataset_meta)
-    raw, shown = zip(*((item.raw, item.shown) for item in look_at_records(detector, images)), strict=True)
-    report = evaluate(images, as_detections(raw), classes)
+    classes = detector.model.classes
+    raw, shown = zip(
+        *((item.raw_instances, item.pred_instances) for item in predict_images(detector, images)), strict=True
+    )
+    report = evaluate(images, Detections.of(raw), classes)
     keys = ("known_mAP", "previous_mAP", "current_mAP", "unknown_recall_at_10", "unknown_AP")
     print(
         f"{Path(model).name}:",
         ", ".join(f"{key} {report[key]:.1f}" for key in keys if report[key] is not None),
     )
-    judged = Judgement.of(images, as_detections(shown), classes)
+    judged = ValidationResult.of(images, Detections.of(shown), classes)
     for names in filter(None, (classes.previous, classes.current, (UNKNOWN,))):
         labels = classes.labels(names)
         found, objects = (

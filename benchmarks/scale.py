@@ -22,17 +22,18 @@ next(hook for hook in runner.hooks if type(hook).__name__ == "ExemplarMemoryHook
 _WRITE_PAGE = """
 import sys, cv2, numpy, torch
 from pathlib import Path
-from prob_owod.workflows.detector import InstanceData, Sighting
-from prob_owod.workflows.review import Review
+from prob_owod.classes import TaskClasses
+from prob_owod.inference.results import InstanceData, ImageResult
+from prob_owod.workflows.detect.review import Review
 torch.manual_seed(0)
-out, review, pixels = Path(sys.argv[1]), Review(["cat", "unknown"]), cv2.imread(sys.argv[2])
+out, review, pixels = Path(sys.argv[1]), Review(TaskClasses((), ("cat",))), cv2.imread(sys.argv[2])
 for index in range(int(sys.argv[3])):
     corners = 300 * torch.rand(3, 2)
     boxes = torch.cat([corners, corners + 100], 1)
     shown = InstanceData(bboxes=boxes, scores=torch.rand(3), labels=torch.ones(3).long())
     features = torch.randn(384, 1, 1).expand(-1, 40, 40)
-    sighting = Sighting(pixels, torch.tensor([640, 480] * 2), features, shown, shown)
-    review.add({"id": index, "file_name": f"{index}.jpg"}, out, sighting)
+    result = ImageResult(pixels=pixels, features=features, pred_instances=shown)
+    review.add({"id": index, "file_name": f"{index}.jpg"}, out, result)
 review.save(out)
 """
 _OPEN_PAGE = """

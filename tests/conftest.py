@@ -15,10 +15,10 @@ import pytest
 from hypothesis import settings
 from loopback import FileServer
 from miniature import write_miniature
-from support import SHARED, shrunk_demo, write_tiny_scenes
+from support import PARITY, SHARED, shrunk_demo, write_tiny_scenes
 
 from prob_owod.process import keep_freed_memory
-from prob_owod.workflows.run import run_recipe
+from prob_owod.workflows.run.stages import run_recipe
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
@@ -51,7 +51,7 @@ def own_feature_cache(tmp_path_factory):
 def shared():
     if not SHARED.is_dir():
         assert not os.environ.get("CI"), f"CI must have the reference data at {SHARED}"
-        pytest.skip(f"needs the reference values and sample data in {SHARED}")
+        pytest.skip(f"needs the sample data in {SHARED}")
     return SHARED
 
 
@@ -76,8 +76,8 @@ def server(tmp_path, monkeypatch):
 
 
 @pytest.fixture(scope="session")
-def standin(shared):
-    return runpy.run_path(str(shared / "parity/standin.py"))
+def standin():
+    return runpy.run_path(str(PARITY / "standin.py"))
 
 
 @pytest.fixture(scope="session")

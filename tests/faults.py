@@ -10,7 +10,9 @@ from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 _PROCESSES = multiprocessing.get_context("forkserver")
-_PROCESSES.set_forkserver_preload(["prob_owod.workflows.teach", "timm", "torch._dynamo", "numba.np.linalg"])
+_PROCESSES.set_forkserver_preload(
+    ["prob_owod.workflows.finetune.teach", "timm", "torch._dynamo", "numba.np.linalg"]
+)
 _CHANGES = {"os.rename": 1, "os.remove": 0, "os.rmdir": 0, "os.mkdir": 0}  # which argument is the path
 
 
@@ -35,7 +37,7 @@ def _run(arguments, watched, fault, moment, notes):
     import torch
 
     from prob_owod import cli
-    from prob_owod.workflows import train
+    from prob_owod.workflows.finetune import train
 
     torch.set_num_threads(1)
     train._SIDES = [(0, 112, 112)]

@@ -8,7 +8,7 @@ from PIL import Image
 from support import voc_xml
 
 from prob_owod import benchmark_tasks
-from prob_owod.datasets.id_lists import PUBLISHED_LISTS
+from prob_owod.datasets.protocol.id_lists import PUBLISHED_LISTS
 
 COCO_SPELLING = {
     "aeroplane": "airplane",

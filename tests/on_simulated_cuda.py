@@ -16,7 +16,7 @@ simulator["install"]()
 
 from prob_owod import cli  # noqa: E402
 from prob_owod.engine.tools import run_tool  # noqa: E402
-from prob_owod.workflows import train  # noqa: E402
+from prob_owod.workflows.finetune import train  # noqa: E402
 
 train._SIDES = [(0, 84, 84)]
 for name, (program, *arguments) in json.loads(sys.argv[2]).items():

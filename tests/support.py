@@ -3,14 +3,17 @@
 import io
 import json
 import os
+import re
 import subprocess
 import sys
 import warnings
 from contextlib import contextmanager, redirect_stderr, redirect_stdout
+from fractions import Fraction
 from pathlib import Path
 from unittest import mock
 from xml.sax.saxutils import escape
 
+import av
 import numpy as np
 import pytest
 import torch
@@ -26,12 +29,15 @@ from mmdet.registry import MODELS
 from mmdet.structures import DetDataSample
 
 from prob_owod import cli
-from prob_owod.datasets.scenes import write_scenes
-from prob_owod.workflows.recipe import load_recipe
+from prob_owod.datasets.images.scenes import write_scenes
+from prob_owod.evaluation.matching import Detections
+from prob_owod.workflows.run.recipe import load_recipe
 
 REPOSITORY = Path(__file__).parents[1]
 SHARED = REPOSITORY.parent / "shared"
+PARITY = REPOSITORY / "tests/parity"
 PROB = str(Path(sys.executable).with_name("prob"))
+STEADY = [index / 25 for index in range(100)]  # the times of a video's frames
 SHRUNK = {
     "stages.base.epochs": 2,
     "stages.learn.epochs": 2,
@@ -132,6 +138,28 @@ def write_photo(path, seed=0, size=(100, 80), **options):
     return path
 
 
+def write_video(path, times, sound_seconds=0, seed=0, title="", **options):
+    """Each frame's upper half is as bright as twice its index, and its lower half is noise."""
+    rng = np.random.default_rng(seed)
+    with av.open(str(path), "w", options=options) as container:
+        container.metadata["title"] = title
+        video = container.add_stream("mpeg4", 25, width=64, height=48, bit_rate=10**6)
+        video.codec_context.time_base = Fraction(1, 25)
+        sound = sound_seconds and container.add_stream("pcm_s16le", 8000, layout="mono")
+        for index, time in enumerate(times):
+            pixels = np.full((48, 64, 3), 2 * index, np.uint8)
+            pixels[32:] = rng.integers(256, size=(16, 64, 1))
+            frame = av.VideoFrame.from_ndarray(pixels, "bgr24")
+            frame.pts = round(time * 25)
+            container.mux(video.encode(frame))
+        container.mux(video.encode())
+        for second in range(sound_seconds):
+            silence = av.AudioFrame.from_ndarray(np.zeros((1, 8000), np.int16), "s16", "mono")
+            silence.sample_rate, silence.pts = 8000, 8000 * second
+            container.mux(sound.encode(silence))
+    return path
+
+
 def same_weights(first, second):
     first, second = load_file(first), load_file(second)
     return first.keys() == second.keys() and all(torch.equal(first[key], second[key]) for key in first)
@@ -158,6 +186,17 @@ def sample(size, padded=None, boxes=(), labels=()):
         "scale_factor": (1, 1),
     }
     return DetDataSample(metainfo=sizes, gt_instances=objects)
+
+
+def detections(*by_image):
+    """From each image's labels, boxes and scores."""
+    return Detections.of(dict(zip(("labels", "bboxes", "scores"), found, strict=True)) for found in by_image)
+
+
+def manual_example(page, name):
+    """The code block of a page in docs/ that starts with the comment ``# name``."""
+    text = (REPOSITORY / "docs" / page).read_text()
+    return re.search(rf"```python\n(# {re.escape(name)}\n.*?)```", text, re.S)[1]
 
 
 def voc_xml(objects, size=(100, 80)):

@@ -22,7 +22,7 @@ from prob_owod.devices import choose_device
 from prob_owod.errors import InputError
 from prob_owod.ops import triton_support
 from prob_owod.ops.jit import compiled
-from prob_owod.workflows.run import run_recipe
+from prob_owod.workflows.run.stages import run_recipe
 
 
 def test_every_imported_package_is_a_requirement():

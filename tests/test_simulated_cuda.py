@@ -10,7 +10,7 @@ import torch
 from support import cfg_options, read, run
 
 from prob_owod import load_model
-from prob_owod.datasets.scenes import write_scenes
+from prob_owod.datasets.images.scenes import write_scenes
 
 BRIEF = {
     "train_cfg.max_epochs": 1,

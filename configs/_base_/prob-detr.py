@@ -1,7 +1,6 @@
 """What both models share. Their backbones were trained on RGB with ImageNet's mean and spread."""
 
 model = dict(
-    type="PROBDETR",
     data_preprocessor=dict(
         type="DetDataPreprocessor",
         mean=[123.675, 116.28, 103.53],

@@ -3,6 +3,7 @@
 _base_ = "prob-detr.py"
 
 model = dict(
+    type="ProposalDETR",
     num_queries=300,
     precision="auto",
     backbone=dict(

@@ -3,6 +3,7 @@
 _base_ = "prob-detr.py"
 
 model = dict(
+    type="PROBDETR",
     num_queries=100,
     num_feature_levels=4,
     backbone=dict(

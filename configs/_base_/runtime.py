@@ -1,5 +1,9 @@
 """Hooks, logging and the loops."""
 
+try:  # an MMDetection checkout's own copy, which need not be installed
+    __import__("projects.prob")
+except ModuleNotFoundError:
+    __import__("prob_owod")
 custom_imports = dict(imports=["prob_owod.registry"], allow_failed_imports=False)
 default_scope = "mmdet"
 randomness = dict(seed=0)

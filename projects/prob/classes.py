@@ -1,14 +1,16 @@
-"""Which classes are previous, current and unknown at a task."""
+"""Which classes are previous, current and unknown at a task, and which label each has."""
 
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TypeVar
 
 from .errors import InputError
 
 UNKNOWN = "unknown"
+Value = TypeVar("Value")
 
 
 def class_name(text: str) -> str:
@@ -59,10 +61,16 @@ class TaskClasses:
     @classmethod
     def from_meta(cls, dataset_meta: Mapping[str, Sequence[str]]) -> "TaskClasses":
         """From the ``dataset_meta`` of an ``OWODDataset``, or of a model trained on one."""
-        return cls.from_known(dataset_meta["classes"][:-1], dataset_meta["previous_classes"])
+        return cls.from_names(dataset_meta["classes"], dataset_meta["previous_classes"])
+
+    @classmethod
+    def from_names(cls, names: Sequence[str], previous: Sequence[str] = ()) -> "TaskClasses":
+        """The inverse of ``names``."""
+        return cls.from_known(names[:-1], previous)
 
     @property
     def known(self) -> tuple[str, ...]:
+        """The previous classes and then the current ones, in the order of their labels."""
         return self.previous + self.current
 
     @property
@@ -72,7 +80,17 @@ class TaskClasses:
 
     @property
     def unknown_label(self) -> int:
+        """Also the index of unknown in anything that has one entry for each label."""
         return len(self.known)
+
+    @property
+    def known_labels(self) -> slice:
+        """The known classes' part of anything that has one entry for each label."""
+        return slice(len(self.known))
+
+    def by_label(self, known: Iterable[Value], unknown: Value) -> list[Value]:
+        """One value for each label, from those of the known classes and that of unknown."""
+        return [*known, unknown]
 
     @cached_property
     def _labels(self) -> dict[str, int]:

@@ -1,9 +1,5 @@
 """The one place that chooses a device."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-
-import mmengine.device.utils
 import torch
 
 from .errors import InputError
@@ -20,16 +16,3 @@ def choose_device(name: "str | torch.device | None" = None) -> str:
     if name is not None and str(name) not in present:
         raise InputError(f"There is no device {str(name)!r} here. PyTorch sees {', '.join(present)}.")
     return str(name or ("cuda" if gpus else "cpu"))
-
-
-@contextmanager
-def training_on(device: str) -> Iterator[None]:
-    """Within it, MMEngine's runners use ``device``. They have no setting for that, and choose on import."""
-    chosen, kind = mmengine.device.utils.DEVICE, device.partition(":")[0]
-    if device.startswith("cuda:"):
-        torch.cuda.set_device(device)
-    mmengine.device.utils.DEVICE = kind
-    try:
-        yield
-    finally:
-        mmengine.device.utils.DEVICE = chosen

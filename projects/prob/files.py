@@ -38,8 +38,28 @@ def write_atomically(path: Path, content: bytes, writer: str = "") -> None:
         file.write(content)
 
 
+class JsonList:
+    """Written an item at a time, so that memory does not grow with the list."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        self.file, self.length = file, 0
+
+    def append(self, item: Any) -> None:
+        """On a line of its own."""
+        self.file.write(f"{',' if self.length else ''}\n{json.dumps(item)}".encode())
+        self.length += 1
+
+
 @contextmanager
-def holding(folder: Path) -> Iterator[None]:
+def json_list(file: BinaryIO) -> Iterator[JsonList]:
+    """A list at the file's current position."""
+    file.write(b"[")
+    yield JsonList(file)
+    file.write(b"\n]")
+
+
+@contextmanager
+def lock_folder(folder: Path) -> Iterator[None]:
     """Make ``folder``, and keep other processes of ours out of it. A kill lets go of it."""
     from filelock import FileLock, Timeout
 
@@ -114,8 +134,9 @@ def refuse_overwriting(output: Path | None, inputs: Iterable[Path | None]) -> No
         raise InputError(f"Saving to {output} would overwrite the input. Name another file.")
 
 
-def check_format_version(path: Path, found: object, supported: int) -> None:
+def check_format_version(path: Path, found: object, latest: int) -> None:
+    """Refuse a file that is not ours, or is from a later release."""
     if found is None:
         raise InputError(f"{path} has no format version, so prob-owod did not write it.")
-    if str(found) != str(supported):
-        raise InputError(f"{path} has format version {found}, and we read {supported}. Upgrade prob-owod.")
+    if str(found) not in map(str, range(1, latest + 1)):
+        raise InputError(f"{path} has format version {found}, and we read up to {latest}. Upgrade prob-owod.")

@@ -6,9 +6,9 @@ from typing import Annotated
 import typer
 
 from ..errors import InputError, counted
-from ..files import holding
+from ..files import lock_folder
 from ..zoo.index import DEFAULT_MODEL
-from .options import Device
+from .options import Device, Imports
 from .startup import import_mmdetection
 
 
@@ -27,21 +27,22 @@ def detect(
         int | None, typer.Option(min=1, help="By default 8 on a GPU, and 1 on a CPU.")
     ] = None,
     device: Device = None,
+    imports: Imports = None,
 ) -> None:
     """Find known and unknown objects in photos or a video."""
     from ..outputs import DETECTIONS_FILE, PAGE_FILE
-    from ..workflows.detect_files import check_out, find_sources
+    from ..workflows.detect.sources import check_out, find_sources
 
     sources = find_sources(images)
     check_out(out, sources, label_studio)
 
-    import_mmdetection()
-    from ..workflows.detect import detect_files
-    from ..workflows.detector import Detector
-    from ..workflows.label_studio import document_root
+    import_mmdetection(imports)
+    from ..inference.detector import Detector
+    from ..workflows.detect.label_studio import document_root
+    from ..workflows.detect.writing import detect_files
 
     detector = Detector(model, device, batch_size)
-    with holding(out):
+    with lock_folder(out):
         counts = detect_files(detector, sources, out, raw, fps, label_studio)
     for problem in sources.problems:
         if not problem.fatal:

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from ..errors import InputError
-from .options import Device, IdListFolder, id_lists_for, names_in
+from .options import Device, IdListFolder, Imports, id_lists_for, names_in
 from .startup import import_mmdetection
 
 
@@ -21,9 +21,13 @@ def evaluate(
         str, typer.Option(help="clean, or paper to compare with published tables.")
     ] = "clean",
     ap: Annotated[str | None, typer.Option(help="all-point or 11-point; by default the protocol's.")] = None,
+    coco: Annotated[
+        bool, typer.Option("--coco", help="Add COCO's AP and AR at IoU 0.5 to 0.95, and by object size.")
+    ] = False,
     json: Annotated[Path | None, typer.Option(help="Save every metric to this file.")] = None,
     id_lists: IdListFolder = None,
     device: Device = None,
+    imports: Imports = None,
 ) -> None:
     """Score a model, or any detector's output, with the open-world metrics."""
     from ..classes import TaskClasses
@@ -37,15 +41,15 @@ def evaluate(
     scoring.ap_rule(protocol, ap)
     if (detections or known or previous) if model else not (detections and names_in(known)):
         raise InputError("Give either --model alone, or --detections with --known.")
-    if device and not model:
-        raise InputError("--device has an effect only with --model.")
+    if (device or imports) and not model:
+        raise InputError(f"{'--device' if device else '--import'} has an effect only with --model.")
     annotations = read_annotations(data, split, id_lists_for(split, id_lists))
     refuse_overwriting(json, (annotations.source, detections, model_path(model) if model else None))
 
     if model:
-        import_mmdetection()
-        from ..workflows.detector import Detector
-        from ..workflows.predict import predict_records
+        import_mmdetection(imports)
+        from ..inference.datasets import predict_records
+        from ..inference.detector import Detector
 
         detector = Detector(model, device)
         classes = TaskClasses.from_meta(detector.model.dataset_meta)
@@ -61,7 +65,7 @@ def evaluate(
         found = read_detections(detections, annotations, classes)
     else:
         found = predict_records(detector, annotations.images)
-    report = scoring.evaluate(annotations.images, found, classes, protocol, ap)
+    report = scoring.evaluate(annotations.images, found, classes, protocol, ap, coco)
     typer.echo(format_table({"": report}))
     if json:
         write_json(json, report)

@@ -10,7 +10,7 @@ from ..classes import class_name
 from ..errors import InputError
 
 if TYPE_CHECKING:
-    from ..datasets.id_lists import IdLists
+    from ..datasets.protocol.id_lists import IdLists
 
 _FLAG = "--cfg-options"
 CfgOptions = Annotated[
@@ -22,6 +22,14 @@ CfgOptions = Annotated[
 Device = Annotated[
     str | None,
     typer.Option(help="cpu, cuda, cuda:N or mps. By default CUDA if there is one, and else the CPU."),
+]
+Imports = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--import",
+        metavar="MODULE",
+        help="A module or .py file that registers classes of your own. May be repeated.",
+    ),
 ]
 IdListFolder = Annotated[
     Path | None,
@@ -35,7 +43,8 @@ def names_in(text: str | None) -> list[str]:
 
 
 def id_lists_for(split: str | None, folder: Path | None) -> "IdLists":
-    from ..datasets.id_lists import PUBLISHED_LISTS, IdLists
+    """From ``--split`` and ``--id-lists``."""
+    from ..datasets.protocol.id_lists import PUBLISHED_LISTS, IdLists
 
     if folder and split not in PUBLISHED_LISTS:
         raise InputError("--id-lists has an effect only with a benchmark's --split, such as M-OWODB/test.")
@@ -53,6 +62,7 @@ def repeat_cfg_options(arguments: list[str]) -> list[str]:
 
 
 def parse_cfg_options(pairs: list[str] | None) -> dict[str, Any]:
+    """From ``KEY=VALUE`` texts, as MMDetection's tools read them."""
     from mmengine.config import DictAction
 
     parser = ArgumentParser()

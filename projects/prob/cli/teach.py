@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from ..zoo.index import DEFAULT_MODEL
-from .options import CfgOptions, Device, names_in, parse_cfg_options
+from .options import CfgOptions, Device, Imports, names_in, parse_cfg_options
 from .startup import import_mmdetection
 
 
@@ -19,11 +19,12 @@ def teach(
     ] = None,
     cfg_options: CfgOptions = None,
     device: Device = None,
+    imports: Imports = None,
 ) -> None:
     """Add classes to a model, which keeps those that it knows."""
-    import_mmdetection()
-    from ..workflows.report import format_report
-    from ..workflows.teach import teach_model
+    import_mmdetection(imports)
+    from ..workflows.finetune.report import format_report
+    from ..workflows.finetune.teach import teach_model
 
     report = teach_model(model, data, out, names_in(classes), parse_cfg_options(cfg_options), device)
     typer.echo(format_report(report, out))

@@ -18,8 +18,8 @@ def train(
 ) -> None:
     """Train a model on your own labelled images."""
     import_mmdetection()
-    from ..workflows.report import format_report
-    from ..workflows.train import train_model
+    from ..workflows.finetune.report import format_report
+    from ..workflows.finetune.train import train_model
 
     report = train_model(data, out, names_in(classes), parse_cfg_options(cfg_options), device)
     typer.echo(format_report(report, out))

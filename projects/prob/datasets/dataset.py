@@ -3,6 +3,7 @@
 import colorsys
 import logging
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -16,18 +17,18 @@ from mmengine.logging import print_log
 from ..classes import TaskClasses
 from ..errors import InputError
 from ..process import no_collection
-from .id_lists import IdLists
-from .memory import Memory
-from .pixels import read_pixels
+from .formats.records import Annotations, Box, ImageRecord
+from .images.pixels import read_pixels
+from .protocol.id_lists import IdLists
+from .protocol.memory import Memory
+from .protocol.views import is_held_out, learn_view, replay_view, whole_view
 from .reading import read_joined
-from .records import Annotations, Box, ImageRecord
-from .views import learn_view, replay_view, whole_view
 
-VIEWS = ("learn", "replay", "whole", "test")
+VIEWS = ("learn", "replay", "whole", "val", "test")
 
 
 class PseudoLabel(NamedTuple):
-    """A model-labelled object."""
+    """A model-labelled object. Its box is in the image's original pixels."""
 
     box: Box
     label: int
@@ -37,6 +38,7 @@ class PseudoLabel(NamedTuple):
     def rows(
         cls, boxes: torch.Tensor, labels: torch.Tensor, confidences: torch.Tensor
     ) -> list["PseudoLabel"]:
+        """From tensors of (n, 4), (n,) and (n,). A confidence is at most 1."""
         columns = (map(tuple, boxes.tolist()), labels.tolist(), confidences.clamp(max=1).tolist())
         return list(map(cls, *columns))
 
@@ -78,6 +80,8 @@ class OWODDataset(BaseDetDataset):
         view: ``learn`` has the images with a current class, and only those classes labelled. ``replay``
             has the memory's images, and all known classes. ``whole`` has every image, with the known classes
             and what is called unknown. ``test`` has every image once, and labels the other classes unknown.
+            So does ``val``, for the images that ``hold_out`` keeps from training, or else for all.
+        hold_out: The share of the images that only the ``val`` view has.
         memory: The memory file, for ``replay``.
         future_as_unknown: Whether training gets the later classes' boxes, as unknown. That is the paper's
             upper bound, and no open-world result.
@@ -95,6 +99,7 @@ class OWODDataset(BaseDetDataset):
         memory: str | None = None,
         future_as_unknown: bool = False,
         id_lists: dict | None = None,
+        hold_out: float = 0,
         **kwargs: Any,
     ) -> None:
         if view not in VIEWS:
@@ -103,18 +108,18 @@ class OWODDataset(BaseDetDataset):
             raise InputError("The replay view needs `memory`, the file that ExemplarMemoryHook wrote.")
         self.classes = TaskClasses.at_task(tasks, task)
         self.view, self.memory, self.future_as_unknown = view, memory, future_as_unknown
-        self.id_lists = IdLists(**(id_lists or {}))
+        self.id_lists, self.hold_out = IdLists(**(id_lists or {})), hold_out
         if split is None or isinstance(split, str):
             self.splits = [split]
         elif len(split) == len(tasks):  # the memory holds images of every task so far
-            self.splits = [*split[:task]] if view == "replay" else [split[:task][-1]]
+            self.splits = [*split[:task]] if view in ("replay", "val") else [split[:task][-1]]
         else:
             raise InputError(f"The dataset's `split` has {len(split)} names for {len(tasks)} tasks.")
         self.pseudo_labels: dict[str, list[PseudoLabel]] = {}
         metainfo = {**dataset_meta(self.classes), **kwargs.pop("metainfo", {})}
         if tuple(metainfo["classes"]) != self.classes.names:
             raise InputError("OWODDataset takes its classes from `tasks`; remove them from `metainfo`.")
-        kwargs.setdefault("test_mode", view == "test")
+        kwargs.setdefault("test_mode", view in ("val", "test"))
         super().__init__(data_root=data_root, metainfo=metainfo, **kwargs)
         for index, step in enumerate(self.pipeline.transforms):
             if type(step) is LoadImageFromFile and step.color_type == "color":
@@ -122,7 +127,18 @@ class OWODDataset(BaseDetDataset):
 
     def annotations(self) -> Annotations:
         """What the view is taken from."""
-        return read_joined(self.data_root, self.splits, self.id_lists)
+        annotations = read_joined(self.data_root, self.splits, self.id_lists)
+        if not self.hold_out:
+            return annotations
+        images = [
+            item for item in annotations.images if is_held_out(item, self.hold_out) == (self.view == "val")
+        ]
+        if not 0 < len(images) < len(annotations.images):
+            raise InputError(
+                f"A `hold_out` of {self.hold_out} leaves no validation images, or no others, among the "
+                f"{len(annotations.images)} of {annotations.source}."
+            )
+        return replace(annotations, images=images)
 
     @no_collection()
     def load_data_list(self) -> list[dict]:

@@ -12,15 +12,15 @@ from pathlib import Path
 from ..errors import InputError, counted, some_of
 from ..outputs import painted_among
 from ..process import no_collection
-from .coco import coco_split_name, find_coco_splits, read_coco
-from .folders import files_below
-from .id_lists import DOWNLOADED, PUBLISHED_LISTS, IdLists
-from .labelme import find_labelme_splits
-from .owod import read_owod
-from .records import Annotations, ImageRecord, Problem, Split, Splits
-from .split_roles import TEST, VALIDATION, role_of
-from .voc import find_voc_splits
-from .yolo import find_yolo_splits
+from .formats.coco import coco_split_name, find_coco_splits, read_coco
+from .formats.folders import files_below
+from .formats.labelme import find_labelme_splits
+from .formats.records import Annotations, ImageRecord, Problem, Split, Splits
+from .formats.split_roles import TEST, VALIDATION, role_of
+from .formats.voc import find_voc_splits
+from .formats.yolo import find_yolo_splits
+from .protocol.id_lists import DOWNLOADED, PUBLISHED_LISTS, IdLists
+from .protocol.owod import read_owod
 
 WHOLE = "all"  # the one split of a dataset that has none
 _already_read: ContextVar[dict[tuple, Annotations]] = ContextVar("already_read")

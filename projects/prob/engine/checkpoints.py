@@ -2,34 +2,36 @@
 
 import hashlib
 import pickle
-from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlparse
 
 import safetensors.torch
 import torch
 from mmdet.registry import MODELS
 from mmengine import Config, init_default_scope
 from mmengine.fileio import LocalBackend, register_backend
-from mmengine.runner import CheckpointLoader
 
 from ..classes import TaskClasses
-from ..compat import checkpoint_globals
+from ..compat.checkpoints import load_pickle
 from ..datasets.dataset import dataset_meta
-from ..downloads import HUB_SCHEME, download, download_weights
-from ..errors import InputError
+from ..downloads import download, download_weights
+from ..errors import InputError, MissingFileError
 from ..files import check_format_version, write_atomically
-from ..models.detector import PROBDETR
+from ..models.class_rows import CLASS_NAMES_KEY
+from ..models.detector import OpenWorldDetector
+from .migrations import migrated_config, migrated_state
 from .plain_config import (
     config_from_json,
     config_from_python,
     config_to_json,
     config_to_python,
+    foreign_config,
     inference_config,
 )
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 VERSION_KEY = "prob_format_version"
 MODEL_FILE = "model.safetensors"
 
@@ -51,17 +53,22 @@ def load_from_path(filename: str | Path, map_location: Any = "cpu") -> dict:
     """A model folder, safetensors or a pickle, as the dict that MMEngine expects of a checkpoint."""
     path = weights_file(filename)
     if not path.is_file():
-        raise InputError(f"There is no model or checkpoint at {path}.")
+        raise MissingFileError(f"There is no model or checkpoint at {path}.")
     return _read_safetensors(path) if path.suffix == ".safetensors" else _read_pickle(path, map_location)
 
 
-def build_stored(filename: str | Path) -> PROBDETR:
+def build_stored(filename: str | Path) -> OpenWorldDetector:
     """The detector in a model file or checkpoint, in eval mode, with its ``cfg`` and ``dataset_meta``."""
     checkpoint = load_from_path(filename)
+    if CLASS_NAMES_KEY not in checkpoint.get("state_dict", {}):
+        raise InputError(
+            f"{filename} is no model of ours. If it is from the authors' release, run "
+            "`prob zoo convert` on it first."
+        )
     if "cfg" not in checkpoint.get("meta", {}):
         raise InputError(
-            f"{filename} holds no config that we can read. If it is from the authors' release, run "
-            "`prob zoo convert` on it first."
+            f"{filename} holds no config that we can read. If its model has a class of your own, import that "
+            "module first: with the `prob` command, add --import MODULE."
         )
     config = Config(config_from_python(checkpoint["meta"]["cfg"]))
     init_default_scope(config.default_scope)
@@ -81,19 +88,18 @@ def _read_safetensors(path: Path) -> dict:
         return {"state_dict": state}
     check_format_version(path, header.get(VERSION_KEY), FORMAT_VERSION)
     try:
-        config = inference_config(config_from_json(header["prob_config"]))
+        config = migrated_config(inference_config(config_from_json(header["prob_config"])))
         dataset = config["test_dataloader"]["dataset"]
         classes = TaskClasses.at_task(dataset["tasks"], dataset.get("task"))
-    except (KeyError, TypeError, ValueError) as error:
+    except (AttributeError, KeyError, TypeError, ValueError) as error:
         raise InputError(f"{path} is refused: {error}") from error
     meta = {"cfg": config_to_python(config), "dataset_meta": dataset_meta(classes)}
-    return {"state_dict": state, "meta": meta}
+    return {"state_dict": migrated_state(state), "meta": meta}
 
 
 def _read_pickle(path: Path, map_location: Any) -> dict:
     try:
-        with torch.serialization.safe_globals(checkpoint_globals()):
-            checkpoint = torch.load(path, map_location=map_location, weights_only=True)
+        checkpoint = load_pickle(path, map_location)
     except (pickle.UnpicklingError, RuntimeError, EOFError, OSError, ValueError, LookupError) as error:
         raise InputError(
             f"{path} is refused: it is damaged, cut short, or holds objects that could run code. "
@@ -108,13 +114,19 @@ def _read_pickle(path: Path, map_location: Any) -> dict:
     meta.pop("config", None)
     runtime.pop("cfg", None)
     with suppress(SyntaxError, ValueError, KeyError, TypeError, AttributeError):
-        meta["cfg"] = config_to_python(inference_config(config_from_python(text)))
+        config, is_ours = config_from_python(text), CLASS_NAMES_KEY in checkpoint["state_dict"]
+        meta["cfg"] = config_to_python(
+            migrated_config(inference_config(config)) if is_ours else foreign_config(config)
+        )
     return checkpoint
 
 
 def load_from_url(url: str, map_location: Any = "cpu") -> dict:
-    digest = hashlib.sha256(url.encode()).hexdigest()[:12]
-    path = Path(torch.hub.get_dir(), "checkpoints", f"{digest}-{url.partition('?')[0].rpartition('/')[2]}")
+    """Cached under the name that PyTorch gives it, so that other models find their downloads."""
+    name = Path(urlparse(url).path).name
+    if name.endswith(".safetensors"):  # ours nearly all have one name
+        name = f"{hashlib.sha256(url.encode()).hexdigest()[:12]}-{name}"
+    path = Path(torch.hub.get_dir(), "checkpoints", name)
     by_hand = (
         "Fetch it by hand, and put its path in the config in place of the address; "
         "a backbone's is model.backbone.init_cfg.checkpoint."
@@ -128,24 +140,13 @@ def load_from_url(url: str, map_location: Any = "cpu") -> dict:
 
 
 def load_from_hub(address: str, map_location: Any = "cpu") -> dict:
+    """MMEngine's loader for ``hf://OWNER/NAME@REVISION``."""
     return load_from_path(download_weights(address))
 
 
+@register_backend("atomic", force=True)
 class AtomicBackend(LocalBackend):
     """For ``CheckpointHook``, so that a kill leaves no half-written checkpoint."""
 
     def put(self, obj: bytes, filepath: str | Path) -> None:
         write_atomically(Path(filepath), obj)
-
-
-def register_loaders(more: Mapping[str, Callable]) -> None:
-    """Put our readers behind ``load_from``, ``init_cfg``, ``tools/test.py`` and ``init_detector``."""
-    loaders = {
-        "": load_from_path,
-        "http://": load_from_url,
-        "https://": load_from_url,
-        HUB_SCHEME: load_from_hub,
-    }
-    for scheme, loader in {**loaders, **more}.items():
-        CheckpointLoader.register_scheme(scheme, loader, force=True)
-    register_backend("atomic", AtomicBackend, force=True)

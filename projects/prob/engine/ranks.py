@@ -4,13 +4,12 @@ import atexit
 import gc
 import os
 from collections.abc import Callable
-from contextlib import nullcontext
 from typing import Any, TypeVar
-from unittest import mock
 
 import torch
 from mmengine.dist import broadcast_object_list, init_dist, is_distributed, is_main_process
 
+from ..compat.devices import init_dist_on_cpus
 from ..errors import InputError
 
 Result = TypeVar("Result")
@@ -24,16 +23,14 @@ def launcher() -> str:
 
 
 def join_ranks(name: str, device: str, **dist_cfg: Any) -> None:
-    """MMEngine's ``init_dist``, which by itself needs a GPU. On CPUs, the ranks talk through Gloo."""
+    """Join the process group of the launcher ``name``, if there is one. ``device`` is cpu or cuda."""
     if name == "none" or is_distributed():
         return
     if device not in ("cpu", "cuda"):
         raise InputError(
             f"Several ranks cannot share --device {device}. With `cuda`, each takes its own GPU."
         )
-    has_gpu = device == "cuda"
-    with nullcontext() if has_gpu else mock.patch("torch.cuda.set_device"):
-        init_dist(name, **(dist_cfg if has_gpu else {**dist_cfg, "backend": "gloo"}))
+    (init_dist if device == "cuda" else init_dist_on_cpus)(name, **dist_cfg)
     atexit.register(_leave_ranks)
 
 

@@ -1,4 +1,4 @@
-"""One look at each training image, without augmentation."""
+"""A pass over the training images, without augmentation."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -10,6 +10,7 @@ from ..datasets.dataset import OWODDataset, unwrapped
 
 
 def scoring_pipeline(runner: Runner) -> list[dict]:
+    """The config's ``scoring_pipeline``, or else its test pipeline."""
     return runner.cfg.get("scoring_pipeline") or runner.cfg.test_dataloader.dataset.pipeline
 
 

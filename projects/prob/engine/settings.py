@@ -16,7 +16,6 @@ from mmengine.registry import root
 from mmengine.runner import Runner
 
 from ..errors import InputError, NoEffectError
-from ..models.thresholds import DEFAULT_THRESHOLDS
 
 # What only `prob run` reads, and what each becomes in a stage's config.
 RECIPE_KEYS = {
@@ -25,6 +24,7 @@ RECIPE_KEYS = {
     "stages": "`train_cfg.max_epochs`, `optim_wrapper.optimizer.lr`, `paramwise_cfg` and `param_scheduler`",
     "exemplars": "the arguments of ExemplarMemoryHook in `custom_hooks`",
     "pseudo_labels": "the arguments of PseudoLabelHook in `custom_hooks`",
+    "validation": "`val_dataloader`, `val_cfg` and `default_hooks.checkpoint.save_best`",
     "feature_cache": "the `folder` of FeatureCacheHook in `custom_hooks`",
     "feature_cache_gb": "the `limit_gb` of FeatureCacheHook in `custom_hooks`",
     "total_batch_size": "the `size` of TotalBatchHook in `custom_hooks`",
@@ -66,6 +66,8 @@ def _likeness(key: str, other: str) -> float:
 
 
 def nearest_key(key: str, real: Iterable[str]) -> str:
+    """The one of ``real`` that is spelt most like ``key``."""
+
     def nearness(other: str) -> float:
         return 2 * _likeness(key, other) + SequenceMatcher(None, key, other).ratio()
 
@@ -73,6 +75,7 @@ def nearest_key(key: str, real: Iterable[str]) -> str:
 
 
 def no_such_key(key: str, real: Iterable[str]) -> NoEffectError:
+    """The error for a dotted ``key``, which names the nearest of the ``real`` ones."""
     where, _, name = key.rpartition(".")
     nearest = nearest_key(key, (other for other in real if not f"{other}.".startswith(f"{key}.")))
     hint = f" The nearest real key is `{nearest}`." if nearest else ""
@@ -80,6 +83,7 @@ def no_such_key(key: str, real: Iterable[str]) -> NoEffectError:
 
 
 def check_keys(where: str, settings: Iterable[str], allowed: Iterable[str]) -> None:
+    """Refuse any of the ``settings`` under the key ``where`` that is not ``allowed``."""
     allowed = list(allowed)
     if strays := [key for key in settings if key not in allowed]:
         raise no_such_key(f"{where}.{strays[0]}", (f"{where}.{key}" for key in allowed))
@@ -134,6 +138,7 @@ def _at(config: Any, key: str) -> Any:
 
 
 def model_class(config: Mapping[str, Any]) -> Any:
+    """The class that a module's config names, or ``None``."""
     named = config.get("type")
     found = MODELS.get(named) if named and isinstance(named, str) else named
     return found if isinstance(found, type) else None
@@ -154,25 +159,29 @@ def _keys_read(config: Mapping[str, Any]) -> dict[str, Iterable[str]]:
     if _at(hooks, "checkpoint").get("type") == "CheckpointHook":
         read["default_hooks.checkpoint"] = ("type", "priority", "meta", *signature(CheckpointHook).parameters)
     head = model_class(_at(config, "model.bbox_head"))
-    if head and "test_keys" in vars(head):  # a subclass of a user's may read more
-        read["model.test_cfg"] = (*head.test_keys, *DEFAULT_THRESHOLDS)
+    if head and "criterion_type" in vars(head):  # a subclass of a user's may read more
+        read["model.test_cfg"] = head.settings_type.names()
+        read["model.train_cfg"] = ("assigner", "query_labeller")
         read["model.bbox_head.loss"] = head.criterion_type.settings()
-        read |= dict.fromkeys(
-            ("model.train_cfg", "model.bbox_head.train_cfg", "model.bbox_head.test_cfg"), ()
-        )
+        read |= dict.fromkeys(("model.bbox_head.train_cfg", "model.bbox_head.test_cfg"), ())
     return read
 
 
 def check_unread_keys(config: Mapping[str, Any]) -> None:
+    """Refuse a key in one of the places where no constructor would."""
     read = _keys_read(config)
     for where, allowed in read.items():
         for key in _at(config, where).keys() - allowed:
-            near = where if allowed else "model.test_cfg"
-            raise no_such_key(f"{where}.{key}", (f"{near}.{real}" for real in read[near]))
+            near = (
+                ("model.test_cfg", "model.train_cfg")
+                if where.endswith(("test_cfg", "train_cfg"))
+                else (where,)
+            )
+            raise no_such_key(f"{where}.{key}", (f"{place}.{real}" for place in near for real in read[place]))
 
 
 def drop_unread_keys(config: Mapping[str, Any]) -> None:
-    """For a stored model's config: version 0.1.0 took such keys, and kept them."""
+    """Delete what ``check_unread_keys`` would refuse."""
     for where, allowed in _keys_read(config).items():
         for key in _at(config, where).keys() - allowed:
             del _at(config, where)[key]

@@ -7,18 +7,33 @@ from pathlib import Path
 
 from mmengine import Config
 
-from ..devices import choose_device, training_on
+from ..compat.devices import training_on
+from ..devices import choose_device
 from ..errors import InputError
-from ..models.detector import PROBDETR
+from ..models.detector import OpenWorldDetector
 from ..process import keep_freed_memory, lift_pillows_limit
 from . import settings
 from .ranks import join_ranks
 
 
+def _mmdetections(script: str) -> str:
+    return str(files("mmdet") / ".mim" / "tools" / script)
+
+
+def run_analysis_tool(script: str) -> None:
+    """Run a script of ``tools/analysis_tools``, such as ``get_flops.py``, on this process's arguments."""
+    lift_pillows_limit()
+    try:
+        runpy.run_path(_mmdetections(f"analysis_tools/{script}"), run_name="__main__")
+    except InputError as error:
+        sys.exit(f"error: {error}")
+
+
 def run_tool(script: str) -> None:
+    """Run ``train.py`` or ``test.py`` on this process's arguments, after checking the config's keys."""
     keep_freed_memory()
     lift_pillows_limit()
-    tool = runpy.run_path(str(files("mmdet") / ".mim" / "tools" / script))
+    tool = runpy.run_path(_mmdetections(script))
     arguments, device = tool["parse_args"](), choose_device()
     try:
         config = _checked_config(Path(arguments.config), arguments.cfg_options or {}, script == "train.py")
@@ -34,7 +49,7 @@ def _checked_config(path: Path, options: dict, trains: bool) -> dict:
     """Another model's config is left to MMDetection."""
     config = Config.fromfile(path)
     model = settings.model_class(config.get("model", {}))
-    if not (model and issubclass(model, PROBDETR)):
+    if not (model and issubclass(model, OpenWorldDetector)):
         return {}
     settings.check_option_keys(options, config.to_dict(), settings.STAGE_KEYS)
     config.merge_from_dict(options)

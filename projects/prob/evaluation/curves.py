@@ -1,73 +1,61 @@
-"""Precision and recall at every score, and the score at which a class is best cut off."""
+"""Precision and recall at every score: AP, and the score at which a class is best cut off."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from ..classes import TaskClasses
-from ..datasets.records import ImageRecord
-from .matching import Detections, Objects, best_overlap, judge
-from .scoring import average_precision, best_first, objects_of
 
-_PRIOR_OBJECTS = 20  # the usual threshold counts as much as so many held-out objects
+class OperatingPoint(NamedTuple):
+    """What the detections that reach a threshold achieve. Precision and recall are from 0 to 1."""
+
+    judged: int = 0
+    hits: int = 0
+    precision: float = 0
+    recall: float = 0
 
 
 class Curve(NamedTuple):
-    """One class's judged detections, best first."""
+    """One class's detections, best first. Each array has an entry for each, and counts down to that one."""
 
     scores: np.ndarray
+    hits: np.ndarray
+    judged: np.ndarray  # hits and false positives
     precision: np.ndarray
     recall: np.ndarray
     objects: int
 
-    @property
-    def ap(self) -> float | None:
-        return 100 * average_precision(self.recall, self.precision, "all-point") if self.objects else None
-
-    def threshold(self, usual: float) -> float:
-        """The middle of the scores within 2% of the best F1. Few objects move it little from ``usual``."""
-        if not self.recall.any():
-            return usual
-        f1 = self.precision * self.recall / (self.precision + self.recall).clip(min=1e-9)
-        good = np.flatnonzero(f1 >= 0.98 * f1.max())
-        best = (self.scores[good[0]] + np.append(self.scores, 0)[good[-1] + 1]) / 2
-        return round(float(np.average([best, usual], weights=[self.objects, _PRIOR_OBJECTS])), 3)
-
-    def at(self, threshold: float) -> tuple[int, int]:
-        """How many detections reach it, and how many of those are hits."""
-        count = int(np.count_nonzero(self.scores >= threshold))
-        return count, round(self.precision[count - 1] * count) if count else 0
-
-
-class Judgement(NamedTuple):
-    """Detections, best first, against the ground truth under the ``clean`` protocol."""
-
-    detections: Detections
-    hit: np.ndarray
-    false: np.ndarray
-    objects: Objects  # those that count
-
     @classmethod
-    def of(cls, images: Sequence[ImageRecord], detections: Detections, classes: TaskClasses) -> "Judgement":
-        everything = objects_of(images, classes)
-        objects = everything.take(~everything.crowd)
-        detections = detections.take(best_first(detections, [image.id for image in images]))
-        hit, false = judge(detections, objects, everything.take(everything.crowd))
-        return cls(detections, hit, false, objects.take(~objects.difficult))
+    def of(cls, scores: np.ndarray, hit: np.ndarray, false: np.ndarray, objects: int) -> "Curve":
+        """From whether each detection is a hit or a false positive, and the number of objects to find."""
+        hits, judged = np.cumsum(hit), np.cumsum(hit | false)
+        return cls(scores, hits, judged, hits / judged.clip(min=1), hits / max(objects, 1), objects)
 
-    def curve(self, label: int) -> Curve:
-        rows = (self.detections.labels == label) & (self.hit | self.false)
-        hits, objects = np.cumsum(self.hit[rows]), np.count_nonzero(self.objects.labels == label)
-        return Curve(
-            self.detections.scores[rows],
-            hits / np.arange(1, len(hits) + 1),
-            hits / max(objects, 1),
-            int(objects),
+    def average_precision(self, rule: str = "all-point") -> float:
+        """VOC's AP (Everingham et al., 2010) in percent, ``all-point`` or ``11-point``."""
+        envelope = np.maximum.accumulate(self.precision[::-1])[::-1]
+        if rule == "all-point":
+            return 100 * float(np.sum(np.diff(self.recall, prepend=0) * envelope))
+        # As in VOC's tools, arange's 0.3, 0.6 and 0.7 lie a hair above those recalls.
+        return 100 * float(
+            np.append(envelope, 0)[np.searchsorted(self.recall, np.arange(0, 1.1, 0.1))].mean()
         )
 
-    def object_scores(self) -> np.ndarray:
-        """For each object, the score of the detection that hit it, or 0."""
-        hits, scores = self.detections.take(self.hit), np.zeros(len(self.objects.labels))
-        scores[best_overlap(hits, self.objects)] = hits.scores
-        return scores
+    def best_threshold(self, default: float, f1_share: float = 0.98, default_objects: int = 20) -> float:
+        """The middle of the scores whose F1 is at least ``f1_share`` of the best.
+
+        It is averaged with ``default``, which counts as much as ``default_objects`` held-out objects.
+        """
+        if not self.recall.any():
+            return default
+        f1 = self.precision * self.recall / (self.precision + self.recall).clip(min=1e-9)
+        good = np.flatnonzero(f1 >= f1_share * f1.max())
+        best = (self.scores[good[0]] + np.append(self.scores, 0)[good[-1] + 1]) / 2
+        return round(float(np.average([best, default], weights=[self.objects, default_objects])), 3)
+
+    def at(self, threshold: float) -> OperatingPoint:
+        """The point of the last detection that reaches ``threshold``."""
+        count = np.count_nonzero(self.scores >= threshold)
+        columns = (self.judged, self.hits, self.precision, self.recall)
+        return (
+            OperatingPoint(*(column[count - 1].item() for column in columns)) if count else OperatingPoint()
+        )

@@ -11,8 +11,8 @@ import msgspec
 import numpy as np
 
 from ..classes import UNKNOWN, TaskClasses
-from ..datasets.coco import names_by_id
-from ..datasets.records import Annotations
+from ..datasets.formats.coco import names_by_id
+from ..datasets.formats.records import Annotations
 from ..errors import InputError, some_of
 from ..files import MOST_JSON_BYTES, refuse_oversized
 from ..process import no_collection
@@ -52,7 +52,7 @@ class _Unlabelled(NamedTuple):
         """How many would lie on an object of their own class, if the ids had these ``names``."""
         classes = TaskClasses((), tuple(set(annotations.categories.values()) - {"", UNKNOWN}))
         found, objects = self._as(names, classes), objects_of(annotations.images, classes)
-        return int(((best_overlap(found, objects) >= 0) & (found.labels < classes.unknown_label)).sum())
+        return int(((best_overlap(found, objects) >= 0) & (found.labels != classes.unknown_label)).sum())
 
     def _as(self, names: Mapping[str, str], classes: TaskClasses) -> Detections:
         labels = np.array(classes.labels(names.get(key, UNKNOWN) for key in self.category_ids), int)

@@ -7,8 +7,8 @@ from itertools import takewhile
 from operator import eq
 from pathlib import Path, PurePosixPath
 
-from ..datasets.records import ImageRecord
-from ..datasets.split_roles import role_of
+from ..datasets.formats.records import ImageRecord
+from ..datasets.formats.split_roles import role_of
 from ..files import same_content
 
 

@@ -1,7 +1,7 @@
 """VOC's matching of detections to objects, for a whole dataset at once."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Iterable
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,11 +19,12 @@ class Objects(NamedTuple):
     crowd: np.ndarray
 
     def take(self, rows: np.ndarray) -> "Objects":
+        """By indices or a mask."""
         return Objects(*(column[rows] for column in self))
 
 
 class Detections(NamedTuple):
-    """One row per detection."""
+    """A whole dataset's predictions as the metrics read them, one row per detection."""
 
     images: np.ndarray
     labels: np.ndarray
@@ -31,15 +32,17 @@ class Detections(NamedTuple):
     scores: np.ndarray
 
     @classmethod
-    def join(cls, by_image: Sequence[Sequence[np.ndarray]]) -> "Detections":
-        """From each image's labels, boxes and scores."""
-        labels, boxes, scores = zip(*by_image, strict=True)
+    def of(cls, by_image: Iterable[Any]) -> "Detections":
+        """From each image's ``pred_instances`` on the CPU, or a dict of its labels, bboxes and scores."""
+        columns = ([np.asarray(item[key]) for key in ("labels", "bboxes", "scores")] for item in by_image)
+        labels, boxes, scores = zip(*columns, strict=True)
         images = np.repeat(np.arange(len(labels)), list(map(len, labels)))
         return cls(
             images, np.concatenate(labels), *(np.concatenate(part, dtype=float) for part in (boxes, scores))
         )
 
     def take(self, rows: np.ndarray) -> "Detections":
+        """By indices or a mask."""
         indices = np.flatnonzero(rows) if rows.dtype == bool else rows
         return Detections(*(column.take(indices, 0) for column in self))
 

@@ -10,7 +10,7 @@ from mmengine.evaluator import BaseMetric
 from mmengine.logging import MMLogger
 
 from ..classes import TaskClasses
-from ..datasets.records import ImageRecord
+from ..datasets.formats.records import ImageRecord
 from ..errors import InputError
 from ..files import write_json
 from .matching import Detections
@@ -26,32 +26,40 @@ class OWODMetric(BaseMetric):
         protocol: ``clean``, or ``paper`` to compare with published tables.
         ap: ``all-point`` or ``11-point``. By default the protocol's own.
         out_file: Where to save the JSON. By default ``owod_PROTOCOL.json`` beside the run's log.
+        coco: Whether to add COCO's AP and AR at IoU 0.5 to 0.95, and by object size.
         kwargs: The arguments of ``BaseMetric``. Give a second metric a ``prefix``.
     """
 
     default_prefix = ""
 
     def __init__(
-        self, protocol: str = "clean", ap: str | None = None, out_file: str | None = None, **kwargs: Any
+        self,
+        protocol: str = "clean",
+        ap: str | None = None,
+        out_file: str | None = None,
+        coco: bool = False,
+        **kwargs: Any,
     ) -> None:
         # "gpu" means through the process group, also on a CPU. "cpu" needs a shared current directory.
         super().__init__(**{"collect_device": "gpu", **kwargs})
-        self.protocol, self.ap, self.out_file = protocol, ap_rule(protocol, ap), out_file
+        self.protocol, self.ap, self.out_file, self.coco = protocol, ap_rule(protocol, ap), out_file, coco
 
     def process(self, data_batch: Any, data_samples: Sequence[dict]) -> None:
+        """Keep each image's ground truth and ``pred_instances``."""
         for sample in data_samples:
             if "record" not in sample:
                 raise InputError(
                     "OWODMetric takes its ground truth from an OWODDataset; use one for testing."
                 )
             found = sample["pred_instances"]
-            columns = [found[key].detach().cpu().numpy() for key in ("labels", "bboxes", "scores")]
+            columns = {key: found[key].detach().cpu().numpy() for key in ("labels", "bboxes", "scores")}
             self.results.append((sample["record"], columns))
 
-    def compute_metrics(self, results: list[tuple[ImageRecord, list[np.ndarray]]]) -> dict:
+    def compute_metrics(self, results: list[tuple[ImageRecord, dict[str, np.ndarray]]]) -> dict:
+        """The report of ``evaluate``."""
         records, found = zip(*results, strict=True)
         classes = TaskClasses.from_meta(self.dataset_meta)
-        report = evaluate(records, Detections.join(found), classes, self.protocol, self.ap)
+        report = evaluate(records, Detections.of(found), classes, self.protocol, self.ap, self.coco)
 
         logger = MMLogger.get_current_instance()
         logger.info(format_table({"": report}))

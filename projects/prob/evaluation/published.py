@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ..datasets.benchmarks import BENCHMARKS
+from ..datasets.protocol.benchmarks import BENCHMARKS
 from ..errors import InputError
 from .table import aligned
 

@@ -6,8 +6,10 @@ from typing import Any
 import numpy as np
 
 from ..classes import UNKNOWN, TaskClasses
-from ..datasets.records import ImageRecord
+from ..datasets.formats.records import ImageRecord
 from ..errors import InputError
+from .coco_metrics import coco_metrics
+from .curves import Curve
 from .matching import Detections, Objects, best_overlap, judge
 
 MAX_BOXES = 100  # per image, for the unknown metrics
@@ -24,25 +26,18 @@ def ap_rule(protocol: str, ap: str | None) -> str:
     return ap or _AP_RULES[protocol][0]
 
 
-def average_precision(recall: np.ndarray, precision: np.ndarray, rule: str) -> float:
-    """VOC's AP (Everingham et al., 2010), from recall and precision at each rank."""
-    envelope = np.maximum.accumulate(precision[::-1])[::-1]
-    if rule == "all-point":
-        return float(np.sum(np.diff(recall, prepend=0) * envelope))
-    # As in VOC's tools, arange's 0.3, 0.6 and 0.7 lie a hair above those recalls.
-    return float(np.append(envelope, 0)[np.searchsorted(recall, np.arange(0, 1.1, 0.1))].mean())
-
-
 def evaluate(
     images: Sequence[ImageRecord],
     detections: Detections,
     classes: TaskClasses,
     protocol: str = "clean",
     ap: str | None = None,
+    coco: bool = False,
 ) -> dict[str, Any]:
     """Every metric, ready for JSON. One that has no ground truth to go by is ``None``.
 
-    ``detections.images`` indexes ``images``. The order of images and detections has no effect.
+    ``detections.images`` indexes ``images``. The order of images and detections has no effect. ``coco`` adds
+    ``coco_metrics``, which take far longer.
     """
     rule = ap_rule(protocol, ap)
     unknown = classes.unknown_label
@@ -52,12 +47,12 @@ def evaluate(
         copies = np.array([image.repeats for image in images], int)
         objects = objects._replace(crowd=np.zeros_like(objects.crowd))
         detections = _as_printed(detections)
-    objects, crowds = objects.take(~objects.crowd), objects.take(objects.crowd)
+    everything, objects, crowds = objects, objects.take(~objects.crowd), objects.take(objects.crowd)
     counted = objects.take(~objects.difficult)
-    totals = np.bincount(counted.labels, copies[counted.images], minlength=unknown + 1)
+    totals = np.bincount(counted.labels, copies[counted.images], minlength=len(classes.names))
 
     detections = detections.take(best_first(detections, [image.id for image in images]))
-    detections = detections.take((detections.labels < unknown) | (_ranks(detections.images) < MAX_BOXES))
+    detections = detections.take((detections.labels != unknown) | (_ranks(detections.images) < MAX_BOXES))
     is_unknown = detections.labels == unknown
     unknown_ranks = _ranks(detections.images[is_unknown])
     hit, false = judge(detections, objects, crowds)
@@ -68,20 +63,20 @@ def evaluate(
     ap_by_class: dict[str, float] = {}
     wi_errors = wi_detections = 0
     by_label = np.argsort(detections.labels, kind="stable")
-    ends = np.cumsum(np.bincount(detections.labels, minlength=unknown + 1))
+    ends = np.cumsum(np.bincount(detections.labels, minlength=len(classes.names)))
     for label, rows in enumerate(np.split(by_label, ends[:-1])):
         # A repeated image brings each detection again, but only the first can hit.
         rows = np.repeat(rows, copies[detections.images[rows]])
         again = np.diff(rows, prepend=-1) == 0
-        hits, judged = np.cumsum(hit[rows] & ~again), np.cumsum(hit[rows] | false[rows])
-        recall = hits / max(totals[label], 1)
-        if totals[label]:
-            precision = hits / judged.clip(min=1)
-            ap_by_class[classes.names[label]] = 100 * average_precision(recall, precision, rule)
-        if label < unknown and len(rows):
-            rank = np.abs(recall - WI_RECALL).argmin()
+        curve = Curve.of(
+            detections.scores[rows], hit[rows] & ~again, false[rows] | (hit[rows] & again), int(totals[label])
+        )
+        if curve.objects:
+            ap_by_class[classes.names[label]] = curve.average_precision(rule)
+        if label != unknown and len(rows):
+            rank = np.abs(curve.recall - WI_RECALL).argmin()
             wi_errors += int(open_set[rows[: rank + 1]].sum())
-            wi_detections += int(judged[rank])
+            wi_detections += int(curve.judged[rank])
 
     def mean_ap(names: Sequence[str]) -> float | None:
         values = [ap_by_class[name] for name in names if name in ap_by_class]
@@ -105,10 +100,12 @@ def evaluate(
         "AP_by_class": {name: ap_by_class[name] for name in classes.known if name in ap_by_class},
         "classes_without_ground_truth": [name for name in classes.known if name not in ap_by_class],
         "images": int(copies.sum()),
+        **(coco_metrics(everything, detections, classes, len(images)) if coco else {}),
     }
 
 
 def objects_of(images: Sequence[ImageRecord], classes: TaskClasses) -> Objects:
+    """The ground truth of all images, with each class that is not known labelled unknown."""
     objects = [item for image in images for item in image.objects]
     return Objects(
         images=np.repeat(np.arange(len(images)), [len(image.objects) for image in images]),

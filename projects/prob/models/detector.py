@@ -1,90 +1,79 @@
-"""PROB's detector: Deformable DETR with an open-world head."""
+"""What every open-world detector shares, whatever turns its feature maps into queries."""
 
-import zlib
+from abc import abstractmethod
 from collections.abc import Sequence
 from copy import deepcopy
+from functools import partial
 from typing import Any
 
+import numpy as np
 import torch
 from mmcv.cnn.bricks import DropPath
-from mmdet.models import DeformableDETR, DetectionTransformer
-from mmdet.registry import MODELS
+from mmdet.models import BaseDetector
+from mmdet.registry import MODELS, TASK_UTILS
 from mmdet.structures import DetDataSample
 from mmengine.structures import InstanceData
 from torch import Tensor, nn
 
+from ..classes import TaskClasses
 from ..errors import InputError
-from .acceleration import accelerate
+from .class_rows import CLASS_NAMES_KEY, CLASSIFIER_KEYS, stored_classes, with_classes
+from .fast.acceleration import accelerate
 from .feature_cache import FeatureCache
-from .found import Found
-from .head import PRIOR_LOGIT, PROBHead, decode_class_names, encode_class_names
-from .losses import require_finite
+from .head import OpenWorldHead
+from .losses.targets import require_finite
+from .outputs import DecoderOutputs, ForwardPass, QueryOutputs
 from .precision import autocast
+from .predictions import BatchPredictions
+from .settings import InferenceSettings
+from .training_step import TrainingStep
 
-CLASS_NAMES_KEY = "bbox_head._extra_state"
-CLASSIFIER_KEYS = ("bbox_head.classifier.weight", "bbox_head.classifier.bias")
-_UNPADDED = DetDataSample(metainfo={"img_shape": (1, 1), "batch_input_shape": (1, 1)})
-
-
-def _untrained_row(name: str, width: int) -> Tensor:
-    """Drawn as ``nn.Linear`` draws it, but seeded by the class's name.
-
-    Under the run's own seed, the first new class would get the very row that unknown started from.
-    """
-    generator = torch.Generator().manual_seed(zlib.crc32(name.encode()))
-    return torch.empty(width).uniform_(-1, 1, generator=generator) / width**0.5
+Maps = tuple[Tensor, ...]  # each (batch, channels, rows, columns)
+Samples = list[DetDataSample]
+_EXTRA_LOSSES = "extra_losses."
 
 
-def with_classes(state: dict[str, Tensor], classes: Sequence[str]) -> dict[str, Tensor]:
-    """The weights for other classes. Classifier rows move by name, and a new class gets an untrained one."""
-    weight_key, bias_key = CLASSIFIER_KEYS
-    weight, bias = state[weight_key], state[bias_key]
-    trained = dict(
-        zip(decode_class_names(state[CLASS_NAMES_KEY]), zip(weight, bias, strict=True), strict=True)
-    )
-    untrained_bias = bias.new_tensor(PRIOR_LOGIT)
-    rows = [
-        trained.get(name) or (_untrained_row(name, weight.shape[1]).to(weight), untrained_bias)
-        for name in classes
-    ]
-    weight, bias = map(torch.stack, zip(*rows, strict=True))
-    return {**state, weight_key: weight, bias_key: bias, CLASS_NAMES_KEY: encode_class_names(classes)}
+class OpenWorldDetector(BaseDetector):
+    """A backbone, a neck, a transformer and an ``OpenWorldHead``. A subclass implements ``decode``.
 
-
-@MODELS.register_module()
-class PROBDETR(DeformableDETR):
-    """Deformable DETR with a ``PROBHead``, on our own attention.
-
-    With an ``encoder`` it is the paper's one-stage model. Without one, ``decoder`` is the config of a
-    ``ProposalDecoder``, which reads the neck's maps directly and takes images of one size, unpadded.
+    To put it on one of MMDetection's detectors, list it first among the bases, as ``PROBDETR`` does.
 
     Args:
-        num_feature_levels: The number of maps that the neck gives the encoder.
         precision: ``float32``, ``bfloat16``, or ``auto`` for bfloat16 on a CPU that has instructions for it.
-        config: The arguments of ``DetectionTransformer``.
+        extra_losses: Configs of modules that take a ``TrainingStep``, and return a dict of losses.
+        config: The arguments of the architecture. ``train_cfg.query_labeller`` is the config of a callable
+            that takes a ``TrainingStep``, and returns its ``unknown_queries``.
     """
 
-    bbox_head: PROBHead
-    with_box_refine = False
-    as_two_stage = False
+    bbox_head: OpenWorldHead
+    class_row_keys: tuple[str, ...] = CLASSIFIER_KEYS  # the weights that have a row for each class
 
-    def __init__(self, num_feature_levels: int = 4, precision: str = "float32", **config: Any) -> None:
-        self.num_feature_levels, self.precision = num_feature_levels, precision
+    def __init__(self, precision: str = "float32", extra_losses: Sequence[dict] = (), **config: Any) -> None:
+        self._init_architecture(**deepcopy(config))  # MMDetection's constructors write into their configs
+        self.precision = precision
         self.feature_cache: FeatureCache | None = None
-        # DeformableDETR's own constructor only configures the two options above. The copy is because
-        # MMDetection's constructors write into their configs.
-        DetectionTransformer.__init__(self, **deepcopy(config))
+        self.extra_losses = nn.ModuleList(map(MODELS.build, extra_losses))
+        labeller = (config.get("train_cfg") or {}).get("query_labeller")
+        self.query_labeller = TASK_UTILS.build(labeller) if labeller else None
+        self._previous: tuple[OpenWorldDetector, bool] | None = None
         accelerate(self)
 
-    def _init_layers(self) -> None:
-        if self.encoder is None:
-            self.decoder: Any = MODELS.build(self.decoder)
-            return
-        super()._init_layers()
-        torch.nn.init.normal_(self.level_embed)  # MMDetection leaves it as uninitialised memory
+    def _init_architecture(self, **config: Any) -> None:
+        super().__init__(**config)
 
-    def init_weights(self) -> None:
-        (DetectionTransformer if self.encoder is None else DeformableDETR).init_weights(self)
+    @abstractmethod
+    def decode(self, maps: Maps, data_samples: Samples | None) -> DecoderOutputs:
+        """The queries for the neck's ``maps``. Images that are not padded may have no ``data_samples``."""
+
+    @property
+    def classes(self) -> TaskClasses:
+        """The known classes, and the label of each."""
+        return self.bbox_head.classes
+
+    @property
+    def thresholds(self) -> np.ndarray:
+        """For each label, the score from which ``Detector`` shows a box."""
+        return InferenceSettings.of(self.test_cfg).thresholds(self.classes)
 
     def has_frozen_backbone(self) -> bool:
         """Whether training leaves the backbone as it is, and gets the same features from it as testing."""
@@ -96,32 +85,38 @@ class PROBDETR(DeformableDETR):
         self.backbone.train(was_training)
         return not (varies or learns)
 
-    def backbone_features(self, inputs: Tensor) -> tuple[Tensor, ...]:
+    def backbone_features(self, inputs: Tensor) -> Maps:
+        """The backbone's maps for normalised images, (batch, 3, height, width), through any cache."""
         with autocast(self.precision, inputs.device):
             return (self.feature_cache or self.backbone)(inputs)
 
-    def extract_feat(self, batch_inputs: Tensor) -> tuple[Tensor, ...]:
+    def extract_feat(self, batch_inputs: Tensor) -> Maps:
+        """The neck's maps."""
         return self._through_neck(self.backbone_features(batch_inputs))
 
-    def _through_neck(self, features: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
+    def _through_neck(self, features: Maps) -> Maps:
         with autocast(self.precision, features[0].device):
             return self.neck(features) if self.with_neck else features
 
-    def forward_transformer(
-        self, img_feats: tuple[Tensor, ...], batch_data_samples: list[DetDataSample] | None = None
-    ) -> dict[str, Any]:
-        with autocast(self.precision, img_feats[0].device):
-            if self.encoder is not None:
-                return super().forward_transformer(img_feats, batch_data_samples or [_UNPADDED])
-            if any(
-                tuple(item.img_shape) != tuple(item.batch_input_shape) for item in batch_data_samples or []
-            ):
-                raise InputError("This model takes no padded images. Resize them all to one size.")
-            return self.decoder(img_feats, self.bbox_head, self.num_queries)
+    def _decoded(self, features: Maps, data_samples: Samples | None) -> DecoderOutputs:
+        maps = self._through_neck(features)
+        with autocast(self.precision, maps[0].device):
+            return self.decode(maps, data_samples)
 
-    def loss(self, batch_inputs: Tensor, batch_data_samples: list[DetDataSample]) -> dict[str, Tensor]:
+    def forward_pass(self, features: Maps, data_samples: Samples | None = None) -> ForwardPass:
+        """Every decoder layer's outputs, for ``backbone_features``."""
+        decoded = self._decoded(features, data_samples)
+        return ForwardPass(features, decoded, self.bbox_head(decoded))
+
+    def _forward(self, batch_inputs: Tensor, batch_data_samples: Samples | None = None) -> QueryOutputs:
+        return self.forward_pass(self.backbone_features(batch_inputs), batch_data_samples).outputs
+
+    def loss(self, batch_inputs: Tensor, batch_data_samples: Samples) -> dict[str, Tensor]:
+        """Each weighted loss by its name in the log, as a float32 scalar."""
         try:
-            losses = super().loss(batch_inputs, batch_data_samples)
+            current = self.forward_pass(self.backbone_features(batch_inputs), batch_data_samples)
+            with torch.autocast(batch_inputs.device.type, enabled=False):
+                losses = self._losses(batch_inputs, batch_data_samples, current)
             require_finite(torch.stack(list(losses.values())))
         except (FloatingPointError, torch.linalg.LinAlgError) as error:
             images = ", ".join(str(sample.get("img_path", "an image")) for sample in batch_data_samples)
@@ -130,43 +125,88 @@ class PROBDETR(DeformableDETR):
             ) from error
         return losses
 
-    def find(self, features: tuple[Tensor, ...], data_samples: list[DetDataSample] | None = None) -> Found:
-        """The results for ``backbone_features``. Images that are not padded need no ``data_samples``."""
-        return self.bbox_head.find(**self.forward_transformer(self._through_neck(features), data_samples))
+    def _losses(self, inputs: Tensor, samples: Samples, current: ForwardPass) -> dict[str, Tensor]:
+        targets = self.bbox_head.targets([sample.gt_instances for sample in samples], samples)
+        step = TrainingStep(
+            inputs, samples, self.classes, current, targets, self.bbox_head.match(current, targets)
+        )
+        if self._previous:
+            step.run_previous = partial(_run_previous, *self._previous, inputs, samples, current.features)
+        if self.query_labeller:
+            with torch.no_grad():
+                step.unknown_queries = self.query_labeller(step).float()
+        losses = self.bbox_head.loss(step)
+        for extra in self.extra_losses:
+            added = extra(step)
+            if clashes := [name for name in added if name in losses or "loss" not in name]:
+                raise InputError(
+                    f"{type(extra).__name__} returns {clashes}. Each loss needs a name of its own, and "
+                    "MMEngine trains only on names that contain `loss`."
+                )
+            losses |= added
+        return losses
+
+    def set_previous_model(self, model: "OpenWorldDetector") -> None:
+        """Give it to ``TrainingStep.previous``. It is no submodule, so it is neither trained nor saved."""
+        self._previous = (model.eval(), self.shares_features_with(model))
+
+    def shares_features_with(self, model: "OpenWorldDetector") -> bool:
+        """Whether both have one and the same frozen backbone."""
+        ours, theirs = self.backbone.state_dict(), model.backbone.state_dict()
+        return (
+            self.has_frozen_backbone()
+            and repr(self.backbone) == repr(model.backbone)
+            and all(weights.equal(theirs[key]) for key, weights in ours.items())
+        )
+
+    def predict_batch(self, features: Maps, data_samples: Samples | None = None) -> BatchPredictions:
+        """The best boxes for ``backbone_features``, as tensors of a fixed size."""
+        return self.bbox_head.predict(self._decoded(features, data_samples))
 
     def predict_from_features(
-        self, features: tuple[Tensor, ...], data_samples: list[DetDataSample], rescale: bool = True
+        self, features: Maps, data_samples: Samples, rescale: bool = True
     ) -> list[InstanceData]:
-        """Models on one frozen backbone can share its features."""
-        return self.find(features, data_samples).instances(data_samples, rescale)
+        """Each image's ``pred_instances``. Models on one frozen backbone can share its features."""
+        return self.predict_batch(features, data_samples).instances(data_samples, rescale)
 
-    def predict(
-        self, batch_inputs: Tensor, batch_data_samples: list[DetDataSample], rescale: bool = True
-    ) -> list[DetDataSample]:
+    def predict(self, batch_inputs: Tensor, batch_data_samples: Samples, rescale: bool = True) -> Samples:
+        """The samples, with ``bboxes``, ``scores``, ``labels`` and ``objectness`` in ``pred_instances``."""
         found = self.predict_from_features(self.backbone_features(batch_inputs), batch_data_samples, rescale)
         return self.add_pred_to_datasample(batch_data_samples, found)
 
-    def pre_decoder(self, *args: Any, **kwargs: Any) -> tuple[dict, dict]:
-        decoder_inputs, _ = super().pre_decoder(*args, **kwargs)
-        return decoder_inputs, {}  # the head takes no encoder proposals
-
     @torch.no_grad()
     def score_objects(
-        self, inputs: Tensor, data_samples: list[DetDataSample], objects: list[InstanceData]
-    ) -> Tensor:
-        """The objectness of labelled objects; see ``PROBHead.score_objects``."""
-        head_inputs = self.forward_transformer(self.extract_feat(inputs), data_samples)
-        return self.bbox_head.score_objects(**head_inputs, batch_data_samples=data_samples, objects=objects)
+        self, inputs: Tensor, data_samples: Samples, objects: list[InstanceData]
+    ) -> list[InstanceData]:
+        """Describe labelled objects by the query that is matched to each. Exemplars are chosen by this.
+
+        Args:
+            inputs: Normalised images, (batch, 3, height, width).
+            objects: For each image, ``bboxes`` in its original pixels and ``labels``.
+
+        Returns:
+            For each image, the objects that got a query: their ``rows`` in ``objects``, (n,), their
+            ``objectness``, (n,), and their ``embeddings``, (n, D).
+        """
+        targets = self.bbox_head.targets(objects, data_samples, original=True)
+        return self.bbox_head.score_objects(
+            self._decoded(self.backbone_features(inputs), data_samples), targets
+        )
 
     def grown_state(self, state: dict[str, Tensor]) -> dict[str, Tensor]:
-        """An earlier task's weights, fitted to this model.
+        """An earlier stage's weights, fitted to this model's classes and extra losses.
 
         Weights with a class that this model lacks come back unchanged, and loading them fails.
         """
-        if CLASS_NAMES_KEY not in state:
+        if CLASS_NAMES_KEY not in state or not set(stored_classes(state).known) <= set(self.classes.known):
             return state
-        classes, earlier = self.bbox_head.classes, decode_class_names(state[CLASS_NAMES_KEY])
-        return with_classes(state, classes) if set(earlier) <= set(classes) else state
+        own = self.extra_losses.state_dict(prefix=_EXTRA_LOSSES)
+        fitting = {
+            key: weights
+            for key, weights in state.items()
+            if not key.startswith(_EXTRA_LOSSES) or (key in own and own[key].shape == weights.shape)
+        }
+        return with_classes(own | fitting, self.classes, self.class_row_keys)
 
     def misfits(self, state: dict[str, Tensor]) -> list[str]:
         """The tensors that only one of ``state`` and this model has, or else those whose shapes differ."""
@@ -186,14 +226,20 @@ class PROBDETR(DeformableDETR):
             )
         if CLASS_NAMES_KEY not in state:
             return  # another detector's weights, as a start for training
-        classes = decode_class_names(state[CLASS_NAMES_KEY])
-        if classes != list(self.bbox_head.classes):
+        if (known := stored_classes(state).known) != self.classes.known:
             raise InputError(
-                f"The checkpoint's classes are {classes[:-1]}, but the config's are "
-                f"{list(self.bbox_head.classes[:-1])}. Use the config of the checkpoint's own task."
+                f"The checkpoint's classes are {list(known)}, but the config's are "
+                f"{list(self.classes.known)}. Use the config of the checkpoint's own task."
             )
         if misfits := self.misfits(state):
             raise InputError(
                 f"The checkpoint is of another architecture than the config: {len(misfits)} tensors "
                 f"differ, such as {misfits[:3]}. Use the checkpoint's own config."
             )
+
+
+@torch.no_grad()
+def _run_previous(
+    model: OpenWorldDetector, shares_features: bool, inputs: Tensor, samples: Samples, features: Maps
+) -> ForwardPass:
+    return model.forward_pass(features if shares_features else model.backbone_features(inputs), samples)

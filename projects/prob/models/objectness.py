@@ -60,6 +60,7 @@ class ProbObjectnessHead(nn.Module):
             return whitened.square().sum(-1).view(queries.shape[:-1])
 
     def objectness(self, distance: Tensor) -> Tensor:
+        """From distances to probabilities of the same shape."""
         return torch.exp(-self.temperature * distance / self.embed_dims)
 
     def _whiten_diagonal(self, queries: Tensor) -> Tensor:

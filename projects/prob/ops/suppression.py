@@ -7,7 +7,7 @@ from torchvision.ops import nms
 _BEHIND_ALL = 2**30
 
 
-def distinct_first(boxes: Tensor, max_iou: float, count: int) -> tuple[Tensor, Tensor]:
+def nms_indices(boxes: Tensor, max_iou: float, count: int) -> tuple[Tensor, Tensor]:
     """Of ``boxes``, (batch, boxes, 4) and best first, choose ``count``: the distinct ones, and then the rest.
 
     Returns their indices, and whether each is distinct: no better distinct box overlaps it by more than

@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from ..classes import UNKNOWN, spelled_twice
-from ..datasets.images import image_problems
+from ..datasets.formats.records import Annotations, ImageRecord, Problem
+from ..datasets.images.checking import image_problems
 from ..datasets.reading import unlabelled_photos, unread_labels
-from ..datasets.records import Annotations, ImageRecord, Problem
 from ..evaluation.table import aligned
 from ..process import no_collection
 

@@ -6,20 +6,19 @@ from typing import Any
 
 import numpy as np
 
-from ..classes import TaskClasses
+from ..datasets.images.scenes import OUTLINES, write_scenes
 from ..datasets.reading import read_annotations
-from ..datasets.scenes import OUTLINES, write_scenes
 from ..devices import choose_device
 from ..evaluation.scoring import evaluate
 from ..evaluation.table import format_table
-from ..files import holding, write_json
+from ..files import lock_folder, write_json
+from ..inference.datasets import predict_records
+from ..inference.detector import Detector
 from ..outputs import Outputs
-from .detector import Detector
-from .idle_options import refuse_idle_options
 from .pictures import draw_grid
-from .predict import predict_records
-from .recipe import load_recipe
-from .run import run_recipe
+from .run.idle_options import refuse_idle_options
+from .run.recipe import load_recipe
+from .run.stages import run_recipe
 
 SCENES = {"train": 3000, "test": 400}
 _BEFORE, _AFTER, _CONTROL = "before.png", "after.png", "shuffled.json"
@@ -39,14 +38,11 @@ def run_demo(
 
     images = read_annotations(scenes, "test").images
     first_model = Detector(out / "t1-base", device, batch_size=16)
-    classes, first = (
-        TaskClasses.from_meta(first_model.model.dataset_meta),
-        predict_records(first_model, images),
-    )
+    classes, first = first_model.model.classes, predict_records(first_model, images)
     unknown, scores = first.labels == classes.unknown_label, first.scores.copy()
     scores[unknown] = np.random.default_rng(seed).permutation(scores[unknown])
     control = evaluate(images, first._replace(scores=scores), classes)
-    with holding(out), Outputs(out, "demo").replacing() as staging:
+    with lock_folder(out), Outputs(out, "demo").replacing() as staging:
         draw_grid(staging / _BEFORE, images[:8], first_model)
         draw_grid(staging / _AFTER, images[:8], Detector(out, device))
         write_json(staging / _CONTROL, control)

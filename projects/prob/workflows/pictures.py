@@ -8,26 +8,27 @@ import cv2
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from ..datasets.pixels import as_image, encoded, save_image
-from ..datasets.records import ImageRecord
-from .detector import Detector, Sighting
-from .predict import as_detections, look_at_records
+from ..datasets.formats.records import ImageRecord
+from ..datasets.images.pixels import as_image, encoded, save_image
+from ..inference.datasets import predict_images
+from ..inference.detector import Detector
+from ..inference.results import ImageResult
 
 _TILE = 288
 _COLUMNS = 4
 _GAP = 6
 
 
-def with_boxes(sighting: Sighting, size: tuple[int, int], dataset_meta: dict) -> Image.Image:
+def with_boxes(result: ImageResult, size: tuple[int, int], dataset_meta: dict) -> Image.Image:
     """The image at ``size``, with named boxes. The first box is on top."""
     names, palette = dataset_meta["classes"], dataset_meta["palette"]
-    image, shown = as_image(sighting.pixels), as_detections([sighting.shown])
+    image, shown = as_image(result.pixels), result.pred_instances
     picture = image.resize(size, reducing_gap=1.5)
     draw, stroke = ImageDraw.Draw(picture), max(round(max(size) / 400), 2)
     font_size = 7 * stroke + 1
     font = ImageFont.load_default(font_size)
-    boxes = shown.boxes * np.tile(np.divide(size, image.size), 2)
-    for label, box in zip(shown.labels[::-1], boxes[::-1].tolist(), strict=True):
+    boxes = shown.bboxes.numpy() * np.tile(np.divide(size, image.size), 2)
+    for label, box in zip(shown.labels.tolist()[::-1], boxes[::-1].tolist(), strict=True):
         draw.rectangle(box, outline=palette[label], width=stroke)
         left = np.clip(box[0], stroke, size[0] - font.getlength(names[label]) - stroke)
         corner = (left, max(box[1] - font_size - stroke, 0))
@@ -40,8 +41,8 @@ def draw_grid(path: Path, images: Sequence[ImageRecord], detector: Detector) -> 
     step = _TILE + _GAP
     rows = -(-len(images) // _COLUMNS)
     grid = Image.new("RGB", (_COLUMNS * step - _GAP, rows * step - _GAP), "white")
-    for index, sighting in enumerate(look_at_records(detector, images)):
-        tile = with_boxes(sighting, (_TILE, _TILE), detector.model.dataset_meta)
+    for index, result in enumerate(predict_images(detector, images)):
+        tile = with_boxes(result, (_TILE, _TILE), detector.model.dataset_meta)
         grid.paste(tile, (index % _COLUMNS * step, index // _COLUMNS * step))
     save_image(path, grid)
 
@@ -62,4 +63,5 @@ def thumbnail(pixels: np.ndarray, box: Sequence[float], side: int, margin: float
 
 
 def data_url(image: Image.Image) -> str:
+    """The picture as a JPEG inside a page."""
     return f"data:image/jpeg;base64,{base64.b64encode(encoded(image, quality=75)).decode()}"

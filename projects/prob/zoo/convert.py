@@ -12,13 +12,14 @@ from mmengine import Config, init_default_scope
 from torch import Tensor
 
 from ..classes import TaskClasses
-from ..configs import config_path
-from ..datasets.benchmarks import BENCHMARKS
+from ..config_files import config_path
+from ..datasets.protocol.benchmarks import BENCHMARKS
 from ..engine.checkpoints import MODEL_FILE, load_from_path, save_model
 from ..engine.plain_config import config_to_python, inference_config
 from ..errors import InputError
 from ..files import write_atomically
-from ..models.detector import CLASS_NAMES_KEY, CLASSIFIER_KEYS, PROBDETR
+from ..models.class_rows import CLASS_NAMES_KEY, CLASSIFIER_KEYS
+from ..models.deformable.detector import PROBDETR
 
 _BENCHMARK_NAMES = {"MOWODB": "M-OWODB", "TOWOD": "M-OWODB", "SOWODB": "S-OWODB", "OWDETR": "S-OWODB"}
 _RELEASE_LOGITS = 81  # at every task: future classes are masked, and unknown is last
@@ -121,7 +122,7 @@ def _load_release_weights(detector: PROBDETR, release: dict[str, Tensor], source
         if not state.setdefault(rename_key(key), tensor).equal(tensor):
             raise misfit(f"its decoder layers do not share {key}")
     own = detector.state_dict()
-    rows = [*range(len(detector.bbox_head.classes) - 1), _RELEASE_LOGITS - 1]
+    rows = detector.classes.by_label(range(len(detector.classes.known)), _RELEASE_LOGITS - 1)
     for key in CLASSIFIER_KEYS:
         if len(state.get(key, ())) != _RELEASE_LOGITS:
             raise misfit(f"it has no classifier of {_RELEASE_LOGITS} outputs")

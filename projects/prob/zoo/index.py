@@ -4,7 +4,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ..configs import METAFILE
+from ..config_files import METAFILE, configs_folder
 from ..downloads import cache_folder
 from ..errors import InputError
 
@@ -29,7 +29,7 @@ class ZooModel(NamedTuple):
 def zoo_models() -> dict[str, ZooModel]:
     import yaml
 
-    entries = yaml.safe_load(METAFILE.read_bytes())["Models"]
+    entries = yaml.safe_load((configs_folder() / METAFILE).read_bytes())["Models"]
     return {
         entry["Name"]: ZooModel(
             entry["Name"],

@@ -1,0 +1,3 @@
+_base_ = "../prob-r50-m-owodb.py"
+
+globals().update(__import__("prob_owod").stage_settings(_base_, "t2-learn", "work_dirs/prob-r50-m-owodb"))

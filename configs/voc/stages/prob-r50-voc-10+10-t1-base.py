@@ -1,0 +1,3 @@
+_base_ = "../prob-r50-voc-10+10.py"
+
+globals().update(__import__("prob_owod").stage_settings(_base_, "t1-base", "work_dirs/prob-r50-voc-10+10"))

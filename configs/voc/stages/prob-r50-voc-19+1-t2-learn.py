@@ -1,0 +1,3 @@
+_base_ = "../prob-r50-voc-19+1.py"
+
+globals().update(__import__("prob_owod").stage_settings(_base_, "t2-learn", "work_dirs/prob-r50-voc-19+1"))

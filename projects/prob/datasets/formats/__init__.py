@@ -1,0 +1,1 @@
+"""A reader for each annotation format, and the one record type that they give."""

@@ -1,0 +1,1 @@
+"""Decoding, checking, generating and augmenting images."""

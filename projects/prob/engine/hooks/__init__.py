@@ -1,0 +1,1 @@
+"""MMEngine hooks. A recipe's keys become these in each stage's config."""

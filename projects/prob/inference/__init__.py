@@ -1,0 +1,1 @@
+"""From images as a user has them to boxes."""

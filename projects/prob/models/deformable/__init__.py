@@ -1,0 +1,1 @@
+"""The paper's detector, and its variants on Deformable DETR and DINO."""

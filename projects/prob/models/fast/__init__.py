@@ -1,0 +1,1 @@
+"""Drop-in layers with the parameters and results of the stock ones."""

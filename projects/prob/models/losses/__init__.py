@@ -1,0 +1,1 @@
+"""Matching and losses, for all decoder layers at once and in float32."""

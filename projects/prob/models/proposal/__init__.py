@@ -1,0 +1,1 @@
+"""PROB on a frozen vision transformer, with queries that start from proposed boxes."""

@@ -1,0 +1,1 @@
+"""Classes that are added to a model from a few examples."""

@@ -1,0 +1,1 @@
+"""Objects that a model labels, for training."""

@@ -1,0 +1,1 @@
+"""`prob detect`: its sources, and the files that it writes."""

@@ -1,0 +1,1 @@
+"""`prob train` and `prob teach`."""

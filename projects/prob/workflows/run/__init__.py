@@ -1,0 +1,1 @@
+"""A recipe's stages, from planning to results."""
