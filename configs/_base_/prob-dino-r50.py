@@ -16,6 +16,3 @@ model = dict(
     dn_cfg=dict(label_noise_scale=0.5, box_noise_scale=1.0, group_cfg=dict(dynamic=True, num_dn_queries=100)),
 )
 del _ffn
-
-# DINO's reference points are its proposals, and have no layer of their own.
-optim_wrapper = dict(paramwise_cfg=dict(custom_keys=dict(_delete_=True, sampling_offsets=dict(lr_mult=0.1))))

@@ -1,4 +1,5 @@
 import os
+from importlib.resources import files
 
 import pytest
 import torch
@@ -99,6 +100,37 @@ def test_a_refused_download_leaves_the_cache_empty(server, tmp_path, monkeypatch
             CheckpointLoader.load_checkpoint(f"{server.address}/{name}.pth")
     assert not kept_in(tmp_path / "hub/checkpoints")
     assert CheckpointLoader.load_checkpoint(f"{server.address}/good.pth")["x"] == 1
+
+
+def foreign_checkpoint(path, **changes):
+    config = Config.fromfile(files("mmdet") / ".mim/configs/faster_rcnn/faster-rcnn_r50_fpn_1x_coco.py")
+    config.merge_from_dict(changes)
+    torch.save(
+        {"state_dict": {"x": torch.ones(1)}, "meta": {"cfg": config_to_python(config.to_dict())}}, path
+    )
+    return config.to_dict(), CheckpointLoader.load_checkpoint(str(path))["meta"].get("cfg")
+
+
+def test_another_models_checkpoint_keeps_its_whole_config(tmp_path):
+    config, text = foreign_checkpoint(tmp_path / "model.pth", custom_imports={"imports": ["this"]})
+    del config["custom_imports"], config["visualizer"]["vis_backends"]
+    assert config_from_python(text) == config
+    with pytest.raises(FileNotFoundError):
+        CheckpointLoader.load_checkpoint(str(tmp_path / "absent.pth"))
+
+
+@pytest.mark.parametrize(
+    "name", ["os.getcwd", "this", "CameraMotionCompensation", "mmdet.CameraMotionCompensation"]
+)
+def test_but_not_one_that_would_import_or_run_code(tmp_path, name):
+    assert foreign_checkpoint(tmp_path / "model.pth", **{"model.neck.type": name})[1] is None
+
+
+def test_a_download_that_pytorch_cached_is_found(server, tmp_path, monkeypatch):
+    monkeypatch.setenv("TORCH_HOME", str(tmp_path))
+    (tmp_path / "hub/checkpoints").mkdir(parents=True)
+    torch.save({"x": 1}, tmp_path / "hub/checkpoints/resnet.pth")
+    assert CheckpointLoader.load_checkpoint(f"{server.address}/resnet.pth") == {"x": 1}
 
 
 def test_text_stays_text_in_a_config(tmp_path):

@@ -1,3 +1,5 @@
+import re
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -5,9 +7,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from mmdet.evaluation import eval_map
+from pycocotools.coco import COCO
+from pycocotools.cocoeval import COCOeval
 from support import detections
 
 from prob_owod.classes import TaskClasses
+from prob_owod.datasets.formats.coco_writing import writing_coco
 from prob_owod.datasets.formats.records import ImageRecord, LabelledObject
 from prob_owod.errors import InputError
 from prob_owod.evaluation.scoring import _round, evaluate
@@ -142,3 +147,59 @@ def test_no_detections_score_zero():
 def test_the_paper_protocol_has_one_ap_rule():
     with pytest.raises(InputError, match="11-point"):
         score([], [], protocol="paper", ap="all-point")
+
+
+@given(seeds)
+def test_cocos_metrics_agree_with_pycocotools_on_files(tmp_path_factory, seed):
+    images, found = random_case(seed)
+    folder, grow = tmp_path_factory.mktemp("coco"), 3  # so that there are objects of several sizes
+    images = [image.resized(folder / image.id, 100 * grow, 100 * grow) for image in images]
+    images = [
+        replace(
+            image,
+            id=index,
+            objects=[item._replace(difficult=False, crowd=item.difficult) for item in image.objects],
+        )
+        for index, image in enumerate(images)
+    ]
+    with writing_coco(folder / "truth.json", CLASSES.names, {}) as coco:
+        for image in images:
+            coco.add_image(image.id, "", image.width, image.height)
+            for item in image.objects:
+                coco.add_box(*CLASSES.labels([item.name]), item.box, item.crowd)
+    found = detections(*((labels, grow * boxes, scores) for labels, boxes, scores in found))
+    results = np.c_[
+        found.images,
+        found.boxes[:, :2],
+        found.boxes[:, 2:] - found.boxes[:, :2],
+        found.scores,
+        found.labels + 1,
+    ]
+    report, truth = evaluate(images, found, CLASSES, coco=True), COCO(folder / "truth.json")
+    for group, categories in (("known", [1, 2]), ("unknown", [3])):
+        evaluator = COCOeval(truth, truth.loadRes(results), "bbox")
+        evaluator.params.catIds = categories
+        evaluator.evaluate(), evaluator.accumulate(), evaluator.summarize()
+        expected = [
+            None if value < 0 else 100 * value for value in evaluator.stats[[0, 3, 4, 5, 8, 9, 10, 11]]
+        ]
+        keys = [
+            f"{group}_{name}50_95{size}"
+            for name in ("AP", "AR")
+            for size in ("", "_small", "_medium", "_large")
+        ]
+        assert [report[key] for key in keys] == pytest.approx(expected)
+
+
+def test_cocos_metrics_ignore_a_difficult_object_and_go_by_size():
+    small, large, hard = (0, 0, 10, 10), (0, 0, 100, 100), (50, 0, 60, 10)
+    objects = [("x", small), ("x", large), ("x", hard, True)]
+    report = score(objects, [("unknown", 0.9, hard), ("unknown", 0.8, (0, 0, 10, 7.2))], coco=True)
+    assert [report[f"unknown_AR50{size}"] for size in ("", "_small", "_medium", "_large")] == [
+        50,
+        100,
+        None,
+        0,
+    ]
+    assert report["unknown_AP50_95_small"] == pytest.approx(50)  # IoU 0.72 passes five of ten thresholds
+    assert re.search(r"^unknown +25\.2 +50\.0 +- +0\.0 ", format_table({"": report}), re.M)

@@ -42,6 +42,8 @@ def shrunk(name, miniature):
     options = {**BRIEF, **({"image_scale": 3 / 16} if "dinov2" in name else SMALL_R50)}
     if name.endswith("overfit"):
         options |= {"train_dataloader.dataset.indices": 2, "test_dataloader.dataset.indices": 2}
+    if "-dino-" in name:
+        options["model.dn_cfg.group_cfg.num_dn_queries"] = 10
     if name.endswith("compiled"):
         options["custom_hooks.0.backend"] = "eager"
     lists = {"id_lists.folder": str(miniature / "lists"), "id_lists.published": False}

@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 import torch
-from PIL import Image
+from mmdet.registry import MODELS
 from support import REPOSITORY, read, sample
 
 from prob_owod import Detector, load_model
@@ -32,9 +32,19 @@ def test_a_head_on_a_frozen_transformer_finds_what_it_found(stored):
         torch.testing.assert_close(found[key], torch.tensor(expected), rtol=1e-3, atol=1e-3)
 
 
+def test_a_stage_config_that_calls_that_model_probdetr_builds_it(stored):
+    model = load_model(stored / "frozen-vit")
+    built = MODELS.build({**model.cfg.model, "type": "PROBDETR"})
+    assert type(built) is type(model) and model.cfg.model.type == "ProposalDETR"
+
+
+@pytest.mark.parametrize("folder", ["format-1", "format-2"])
 @torch.no_grad()
-def test_a_taught_model_finds_what_it_found_and_has_its_exemplars(stored):
-    exemplars, detector = load_exemplars(stored / "taught"), Detector(stored / "taught", "cpu")
+def test_a_taught_model_finds_what_it_found_and_has_its_exemplars(stored, folder):
+    exemplars, detector = (
+        load_exemplars(stored / "taught"),
+        Detector(stored.parent / folder / "taught", "cpu"),
+    )
     detector.model.precision = "float32"
     found, expected = detector(exemplars[0].path, raw=True).pred_instances, read(stored / "taught/found.json")
     assert found.label_names[:10] == expected["label_names"]
@@ -49,9 +59,6 @@ def test_a_memory_opens_whole(stored):
 
 def test_a_run_is_recognised_as_finished(stored, tmp_path, capsys):
     copy = shutil.copytree(stored, tmp_path / "copy")
-    (copy / "data/train").mkdir()
-    for image in read(copy / "data/annotations/instances_train.json")["images"]:
-        Image.new("RGB", (image["width"], image["height"])).save(copy / "data/train" / image["file_name"])
     recipe = {**config_from_json((copy / "recipe.json").read_text()), "data_root": str(copy / "data")}
     assert run_recipe(recipe, copy / "run") == read(stored / "run/results.json")
     assert "t1-base: already done" in capsys.readouterr().out

@@ -24,6 +24,8 @@ def _by_epoch(runner: Runner) -> bool:
 
 def _check_parameter_names(runner: Runner) -> None:
     names = [name for name, _ in detector_of(runner).named_parameters()]
+    if getattr(detector_of(runner), "as_two_stage", False):  # which may be switched on in any of our recipes
+        names.append("reference_points")
     for key in ((runner.cfg.get("optim_wrapper") or {}).get("paramwise_cfg") or {}).get("custom_keys", {}):
         if not any(key in name for name in names):
             nearest = nearest_key(key, sorted({part for name in names for part in name.split(".")}))

@@ -97,17 +97,16 @@ class Criterion:
     def class_loss(self, logits: Tensor, wanted: Tensor, counted: Tensor | None = None) -> Tensor:
         """The sum over the logits, or over those that are ``counted``."""
         if self.custom.loss_cls:
-            weights = torch.ones_like(logits) if counted is None else counted.float()
-            if self.classes:
-                weights[..., self.classes.unknown_label] *= self.unknown_weight
-            layers = zip(*(item.flatten(1, 2) for item in (logits, wanted, weights)), strict=True)
-            return torch.stack([self.custom.loss_cls(*layer, avg_factor=1) for layer in layers])
-        losses = self.elementwise_class_loss(logits, wanted)
+            # Each logit goes in as a sample of one class, since some of these losses sum over the classes.
+            samples = logits.reshape(-1, 1), wanted.reshape(-1, 1)
+            weight, losses = 1.0, self.custom.loss_cls(*samples, reduction_override="none").view_as(logits)
+        else:
+            weight, losses = self.cls_weight, self.elementwise_class_loss(logits, wanted)
         by_column = (losses if counted is None else losses * counted).sum((1, 2))
         if not self.classes:
-            return self.cls_weight * by_column.sum(1)
+            return weight * by_column.sum(1)
         known, unknown = by_column[:, self.classes.known_labels], by_column[:, self.classes.unknown_label]
-        return self.cls_weight * (known.sum(1) + self.unknown_weight * unknown)
+        return weight * (known.sum(1) + self.unknown_weight * unknown)
 
     def box_losses(
         self, boxes: Tensor, targets: Targets, matches: Matches, weights: Tensor

@@ -57,7 +57,7 @@ def stage_settings(recipe: Mapping[str, Any], stage: str, run: str) -> dict[str,
     if stage not in stages:
         raise InputError(f"The recipe has no stage {stage!r}. It has {', '.join(stages)}.")
     whole = {
-        key: {**value, "_delete_": True} if isinstance(value, dict) else value
+        key: {**value, "_delete_": True} if isinstance(value, dict) and key in recipe else value
         for key, value in stages[stage].config.items()
     }
     return dict.fromkeys(recipe.keys() & RECIPE_KEYS.keys()) | whole
