@@ -86,7 +86,15 @@ def _compare(job: str, cases: list[Case], device: str) -> None:
     print_table(
         f"{job.capitalize()} in float32, MMDetection / ours. The limit is the time of the products and "
         f"convolutions alone at this machine's best rate, {_matrix_rate(device) / 1e9:.0f} GFLOP/s.",
-        ["Images", "Seconds", "Ratio", "Peak GB", "Share", "Limit, s", "Ours over it"],
+        [
+            "Images",
+            "Seconds",
+            "Ratio",
+            "Peak GB",
+            "Memory, ours / MMDetection",
+            "Hardware limit, s",
+            "Time / hardware limit",
+        ],
         rows(),
     )
 

@@ -15,6 +15,7 @@ _SILENCE = 60  # seconds after which a server is given up
 
 
 def cache_folder(name: str) -> Path:
+    """A folder in ``~/.cache/prob-owod``, or under ``XDG_CACHE_HOME``."""
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "prob-owod", name)
 
 

@@ -34,6 +34,7 @@ def writing_atomically(path: Path, writer: str = "") -> Iterator[BinaryIO]:
 
 
 def write_atomically(path: Path, content: bytes, writer: str = "") -> None:
+    """Afterwards ``path`` holds either ``content`` or what it held before."""
     with writing_atomically(path, writer) as file:
         file.write(content)
 
@@ -73,19 +74,23 @@ def lock_folder(folder: Path) -> Iterator[None]:
 
 
 def refuse_oversized(path: Path | str, most: int = MOST_TEXT_BYTES) -> None:
+    """Refuse a file of more than ``most`` bytes."""
     if (size := os.stat(path).st_size) > most:  # noqa: PTH116
         raise InputError(f"{path} has {size / 1e6:,.0f} MB, and the limit is {most / 1e6:,.0f}. Split it up.")
 
 
 def file_digest(path: Path) -> bytes:
+    """The SHA-256 of its content."""
     return hashlib.sha256(path.read_bytes()).digest()
 
 
 def name_digest(name: str) -> str:
+    """Sixteen hexadecimal digits that stand for a name."""
     return hashlib.sha256(os.fsencode(name)).hexdigest()[:16]
 
 
 def same_content(first: Path | str, second: Path | str) -> bool:
+    """Whether the two files hold the same bytes."""
     return os.path.samefile(first, second) or filecmp.cmp(first, second, shallow=False)  # noqa: PTH121
 
 
@@ -98,6 +103,7 @@ def path_from(folder: Path, path: Path) -> str:
 
 
 def read_text(path: Path) -> str:
+    """UTF-8, with or without a byte order mark."""
     refuse_oversized(path)
     try:
         return path.read_text("utf-8-sig")
@@ -111,6 +117,7 @@ def read_lines(path: Path) -> list[str]:
 
 
 def write_json(path: Path, content: Any) -> None:
+    """Indented and in UTF-8, whole or not at all."""
     text = json.dumps(content, indent=1, ensure_ascii=False) + "\n"
     write_atomically(
         path, text.encode(errors="backslashreplace")
@@ -118,6 +125,7 @@ def write_json(path: Path, content: Any) -> None:
 
 
 def read_json(path: Path, object_hook: Callable[[dict], Any] | None = None) -> Any:
+    """Raises ``InputError`` if it is too large or no JSON."""
     refuse_oversized(path, MOST_JSON_BYTES)
     try:
         return json.loads(path.read_bytes(), object_hook=object_hook)
@@ -126,6 +134,7 @@ def read_json(path: Path, object_hook: Callable[[dict], Any] | None = None) -> A
 
 
 def refuse_overwriting(output: Path | None, inputs: Iterable[Path | None]) -> None:
+    """Refuse an ``output`` that is one of the ``inputs``."""
     if (
         output
         and output.exists()

@@ -34,6 +34,7 @@ class Outputs:
         self.folder, self.group = folder, group
 
     def earlier(self) -> dict[str, list[str]]:
+        """The files of this group that the record lists, with their digests."""
         return read_record(self.folder).get(self.group, {})
 
     def check(self, names: Iterable[Path | str]) -> None:
@@ -89,10 +90,12 @@ class Outputs:
 
 
 def write_record(folder: Path, record: Record) -> None:
+    """Save the folder's record of outputs."""
     write_json(folder / RECORD_FILE, {"format_version": FORMAT_VERSION, "groups": record})
 
 
 def read_record(folder: Path) -> Record:
+    """The folder's record of outputs, by group."""
     path = folder / RECORD_FILE
     if not path.is_file():
         return _unrecorded(folder)

@@ -10,7 +10,7 @@ import pytest
 import yaml
 from mmengine import Config
 from mmengine.runner import Runner
-from support import REPOSITORY, read, run
+from support import REPOSITORY, manual_example, read, run
 
 from prob_owod import config_path, load_model
 from prob_owod.engine.settings import RECIPE_KEYS
@@ -149,3 +149,10 @@ def test_a_stock_detector_is_refused_by_the_memory_hook_before_it_trains(finishe
     with pytest.raises(InputError, match="`score_objects`, which DINO lacks"):
         runner.train()
     assert runner.iter == 0
+
+
+def test_the_manuals_stage_config_changes_a_key_of_its_recipe(tmp_path):
+    (tmp_path / "validated.py").write_text(manual_example("configs.md", "validated.py"))
+    config = Config.fromfile(tmp_path / "validated.py")
+    assert config.train_dataloader.dataset.hold_out == config.val_dataloader.dataset.hold_out == 0.05
+    assert (config.val_cfg.type, config.get("validation")) == ("ValLoop", None)

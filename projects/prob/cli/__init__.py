@@ -30,6 +30,7 @@ app.add_typer(zoo.app, name="zoo")
 
 
 def main() -> None:
+    """Run the command line, and print a user's mistake without a traceback."""
     # What MMDetection's age draws from current PyTorch is nothing that a user of the command can act on.
     warnings.filterwarnings("ignore", module=r"mm(det|engine|cv)\.|torch\.(functional|jit)")
     warnings.filterwarnings("ignore", ".*invalid escape sequence")

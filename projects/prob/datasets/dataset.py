@@ -142,6 +142,7 @@ class OWODDataset(BaseDetDataset):
 
     @no_collection()
     def load_data_list(self) -> list[dict]:
+        """One entry, with its ``record``, for each image of the view."""
         annotations = self.annotations()
         for note in annotations.check(self.classes.current if self.view == "learn" else self.classes.known):
             print_log(note, "current", logging.WARNING)
@@ -159,10 +160,12 @@ class OWODDataset(BaseDetDataset):
         return [{"record": image} for image in images]  # the rest would double the time to build and pickle
 
     def get_data_info(self, index: int) -> dict:
+        """MMDetection's keys for one image, and its ``record``."""
         info = super().get_data_info(index)
         return {**self._data_info(info["record"]), **info}
 
     def prepare_data(self, index: int) -> Any:
+        """What the pipeline makes of one image, with ``record`` in the data sample."""
         info = self.get_data_info(index)
         record = info["record"]
         packed = self._with_pseudo_labels(info) if record.id in self.pseudo_labels else self.pipeline(info)

@@ -73,6 +73,7 @@ def read_joined(data: str | Path, splits: Sequence[str | None], lists: IdLists =
 
 
 def split_names(path: Path) -> list[str]:
+    """Those of the dataset at ``path``, sorted."""
     return sorted(_find_splits(path))
 
 

@@ -13,6 +13,7 @@ PRECISIONS = ("float32", "bfloat16", "auto")
 
 @cache
 def cpu_has_bfloat16() -> bool:
+    """Whether it has the AVX-512 BF16 instructions."""
     return get_host_cpu_features().get("avx512bf16", False)
 
 

@@ -58,6 +58,7 @@ def _check(value: Tensor, level_shapes: Tensor, references: Tensor, offsets: Ten
 def operator(
     value: Tensor, level_shapes: Tensor, references: Tensor, offsets: Tensor, logits: Tensor
 ) -> Tensor:
+    """``deformable_attention`` on the device's own kernel."""
     inputs = (value, level_shapes, references, offsets, logits)
     _check(*inputs)
     return _kernels(value).forward(*inputs).to(value.dtype)

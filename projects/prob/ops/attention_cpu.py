@@ -164,6 +164,7 @@ def _inputs(value: Tensor, shapes: Tensor, references: Tensor, offsets: Tensor, 
 
 
 def forward(value: Tensor, *inputs: Tensor) -> Tensor:
+    """The arguments and the result are those of ``deformable_attention``."""
     value, *_, weights, _ = arguments = _inputs(value, *inputs)
     output = value.new_empty(*weights.shape[:3], value.shape[-1])
     launch(_forward_part, _forward, *arguments, output)
@@ -171,6 +172,7 @@ def forward(value: Tensor, *inputs: Tensor) -> Tensor:
 
 
 def backward(output_grad: Tensor, *inputs: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """The gradients of its value, offsets and logits."""
     value, *arguments = _inputs(*inputs)
     # Laid out by head, a thread's maps fit its cache, and lie apart from those that other threads write.
     by_head, (_, _, offsets, weights, _) = value.transpose(1, 2).contiguous(), arguments

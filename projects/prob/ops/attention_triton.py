@@ -136,6 +136,7 @@ def _launch(inputs: tuple[Tensor, ...], output: Tensor, grads: tuple[Tensor | No
 
 
 def forward(*inputs: Tensor) -> Tensor:
+    """The arguments and the result are those of ``deformable_attention``."""
     value, *_, logits = inputs
     output = value.new_empty(*logits.shape[:3], value.shape[-1])
     _launch(inputs, output, (None, None, None))
@@ -143,6 +144,7 @@ def forward(*inputs: Tensor) -> Tensor:
 
 
 def backward(output_grad: Tensor, *inputs: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """The gradients of its value, offsets and logits."""
     value, _, _, offsets, logits = inputs
     value_grad = value.new_zeros(value.shape, dtype=torch.float32)
     grads = (value_grad, offsets.new_empty(offsets.shape), logits.new_empty(logits.shape))

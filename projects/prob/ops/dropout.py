@@ -39,6 +39,7 @@ class _Dropout(torch.autograd.Function):
 
 
 def dropout(tensor: Tensor, rate: float) -> Tensor:
+    """As ``functional.dropout`` in training, for a tensor of any shape."""
     if _uses_kernel(tensor, rate):
         return _Dropout.apply(tensor, rate, _new_seed())
     return functional.dropout(tensor, rate) if rate > 0 else tensor

@@ -16,6 +16,8 @@ intrinsic: Any = extending.intrinsic  # its callers leave out the first argument
 
 
 class Lanes(types.Type):
+    """Numba's type for a SIMD vector of ``count`` numbers."""
+
     def __init__(self, dtype: types.Type, count: int) -> None:
         self.dtype, self.count = dtype, count
         super().__init__(f"Lanes({dtype}, {count})")
@@ -59,6 +61,8 @@ def load(typing: Any, array: Any, row: Any, like: Lanes) -> Any:
 
 @intrinsic
 def store(typing: Any, array: Any, row: Any, lanes: Lanes) -> Any:
+    """Write a vector to a row of the array."""
+
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         address = _address(context, builder, array, arguments[0], arguments[1], arguments[2].type)
         builder.store(arguments[2], address, align=1)
@@ -81,6 +85,8 @@ def add_scaled(typing: Any, total: Lanes, scale: Any, lanes: Lanes) -> Any:
 
 @intrinsic
 def dot(typing: Any, first: Lanes, second: Lanes) -> Any:
+    """The sum of the two vectors' products."""
+
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         products = builder.fmul(*arguments, flags=["contract"])
         element = products.type.element

@@ -45,7 +45,7 @@ def _deformable_attention(value: Any, level_shapes: Any, references: Any, offset
     return op.Transpose(output, perm=[0, 3, 1, 2])
 
 
-def _distinct_boxes(boxes: Any, max_iou: float) -> Any:
+def _nms_keeps(boxes: Any, max_iou: float) -> Any:
     shape = op.Shape(boxes, end=2)
     count = op.Shape(boxes, start=1, end=2)
     falling = op.Cast(op.Range(op.Squeeze(count), 0, -1), to=TensorProto.FLOAT)
@@ -57,5 +57,5 @@ def _distinct_boxes(boxes: Any, max_iou: float) -> Any:
 
 TRANSLATIONS: dict[Any, Callable] = {
     torch.ops.prob_owod.deformable_attention.default: _deformable_attention,
-    torch.ops.prob_owod.distinct_boxes.default: _distinct_boxes,
+    torch.ops.prob_owod.nms_keeps.default: _nms_keeps,
 }

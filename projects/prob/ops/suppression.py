@@ -8,24 +8,24 @@ _BEHIND_ALL = 2**30
 
 
 def nms_indices(boxes: Tensor, max_iou: float, count: int) -> tuple[Tensor, Tensor]:
-    """Of ``boxes``, (batch, boxes, 4) and best first, choose ``count``: the distinct ones, and then the rest.
+    """Choose ``count`` of ``boxes``, (batch, boxes, 4) and best first: first those that NMS keeps.
 
-    Returns their indices, and whether each is distinct: no better distinct box overlaps it by more than
-    ``max_iou``.
+    Returns their indices and whether NMS keeps each, both (batch, count).
     """
-    distinct = operator(boxes, max_iou)
-    places = torch.arange(boxes.shape[1], device=boxes.device)
-    chosen = places.where(distinct, places + _BEHIND_ALL).topk(count, largest=False).indices
-    return chosen, distinct.gather(1, chosen)
+    kept = operator(boxes, max_iou)
+    ranks = torch.arange(boxes.shape[1], device=boxes.device)
+    chosen = ranks.where(kept, ranks + _BEHIND_ALL).topk(count, largest=False).indices
+    return chosen, kept.gather(1, chosen)
 
 
-@torch.library.custom_op("prob_owod::distinct_boxes", mutates_args=())
+@torch.library.custom_op("prob_owod::nms_keeps", mutates_args=())
 def operator(boxes: Tensor, max_iou: float) -> Tensor:
-    distinct = boxes.new_zeros(boxes.shape[:2], dtype=torch.bool)
+    """From boxes that are best first, (batch, boxes, 4), whether NMS keeps each, (batch, boxes)."""
+    kept = boxes.new_zeros(boxes.shape[:2], dtype=torch.bool)
     falling = -torch.arange(boxes.shape[1]).to(boxes)
     for image, candidates in enumerate(boxes):
-        distinct[image, nms(candidates, falling, max_iou)] = True
-    return distinct
+        kept[image, nms(candidates, falling, max_iou)] = True
+    return kept
 
 
 @operator.register_fake

@@ -31,6 +31,7 @@ def count(splits: Mapping[str, Annotations]) -> dict[str, Any]:
 
 
 def format_counts(counts: dict[str, Any]) -> str:
+    """The table that ``prob check`` prints."""
     columns = [*counts["splits"].items(), *[("total", counts)] * (len(counts["splits"]) > 1)]
     rows = [["", *(name for name, _ in columns)]]
     rows += [[key, *(str(column[key]) for _, column in columns)] for key in ("images", "boxes")]

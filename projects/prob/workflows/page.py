@@ -16,4 +16,5 @@ _TEMPLATES = jinja2.Environment(
 
 
 def write_page(path: Path, template: str, **values: Any) -> None:
+    """Fill in a template of ``pages/``. Values are escaped."""
     write_atomically(path, _TEMPLATES.get_template(template).render(values).encode(errors="replace"))

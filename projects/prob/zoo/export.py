@@ -92,7 +92,7 @@ def export_onnx(detector: OpenWorldDetector, out: Path) -> dict[str, Any]:
     }
     for output in program.model.graph.outputs:
         if output.shape and not isinstance(output.shape[1], int):  # a formula in the image's sides
-            output.shape = type(output.shape)(["batch", "places", *output.shape[2:]])
+            output.shape = type(output.shape)(["batch", "slots", *output.shape[2:]])
     for node in program.model.graph.all_nodes():
         node.metadata_props.clear()  # stack traces, with this machine's paths
     program.model.metadata_props.update({key: json.dumps(value) for key, value in metadata.items()})

@@ -14,6 +14,8 @@ _SOURCES = ("Measured here", "Reported by the authors")
 
 
 class ZooModel(NamedTuple):
+    """One entry of the index."""
+
     name: str
     url: str | None  # a model without one comes with the package
     member: str | None  # its file in the archive at that address
@@ -27,6 +29,7 @@ class ZooModel(NamedTuple):
 
 @cache
 def zoo_models() -> dict[str, ZooModel]:
+    """By name."""
     import yaml
 
     entries = yaml.safe_load((configs_folder() / METAFILE).read_bytes())["Models"]
@@ -57,6 +60,7 @@ def find_model(model: str | Path) -> ZooModel | None:
 
 
 def model_path(model: str | Path) -> Path:
+    """Where a model is, by its name or its path."""
     return found.path if (found := find_model(model)) else Path(model).expanduser()
 
 

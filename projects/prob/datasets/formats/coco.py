@@ -61,12 +61,14 @@ def json_keys(path: Path) -> set[str] | None:
 
 
 def coco_split_name(path: Path) -> str:
+    """The split that a COCO file stands for, by its name or its folder's."""
     if path.name == _ROBOFLOW:
         return path.absolute().parent.name
     return re.sub(r"^(instances|lvis_v[\d.]+)_", "", path.stem)
 
 
 def read_coco(path: Path) -> Annotations:
+    """One COCO or LVIS file, with its images found on disk."""
     content = read_json(path, _without_mask)
     try:
         return _parse(path, content)

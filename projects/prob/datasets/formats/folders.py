@@ -23,6 +23,8 @@ _MARKS_OF_OUTPUT = {RECORD_FILE, DETECTIONS_FILE, RUN_FILE}
 
 
 class Listing(NamedTuple):
+    """The files below a folder, and what was left out."""
+
     names: list[str]  # below the folder, sorted. As text: a ``Path`` for each of 100,000 takes seconds.
     problems: list[Problem]  # a folder that cannot be read is a fault, and the rest are notes
 
@@ -103,6 +105,7 @@ class Finder:
         self._listings: dict[str, dict[str, str]] = {}
 
     def find(self, folder: Path | str, name: str) -> str | None:
+        """The path of the file that an annotation calls ``name``, or ``None``."""
         parent, _, last = os.path.join(folder, name.replace("\\", "/")).replace(os.sep, "/").rpartition("/")  # noqa: PTH118
         if parent not in self._listings:
             self._listings[parent] = self._list(parent)

@@ -16,6 +16,8 @@ _MOST_NOTES = 5  # outside `prob check`
 
 
 class LabelledObject(NamedTuple):
+    """One box of the ground truth, by its class's name."""
+
     name: str
     box: Box
     difficult: bool = False
@@ -23,6 +25,8 @@ class LabelledObject(NamedTuple):
 
 
 class Problem(NamedTuple):
+    """Something that a user should hear about a file."""
+
     file: Path
     message: str  # names the file
     fatal: bool = True  # or else a note on what was mended or left out
@@ -30,6 +34,8 @@ class Problem(NamedTuple):
 
 @dataclass(frozen=True)
 class ImageRecord:
+    """One image and its objects. Its size is that of the upright image."""
+
     id: str
     path: Path
     width: int
@@ -66,12 +72,15 @@ class Annotations:
     problems: list[Problem] = field(default_factory=list)
 
     def note(self, file: Path | str, message: str) -> None:
+        """Record something that was mended or left out."""
         self.problems.append(Problem(Path(file), message, fatal=False))
 
     def fault(self, file: Path | str, message: str) -> None:
+        """Record something that makes the split unusable."""
         self.problems.append(Problem(Path(file), message))
 
     def note_box(self, file: Path | str, item: LabelledObject, what: str) -> None:
+        """A note on one box, of which ``what`` is said."""
         self.note(file, f"{file}: the {item.name} at {[round(value, 2) for value in item.box]} {what}.")
 
     def usable(
@@ -122,6 +131,8 @@ class Annotations:
 
 
 class Split(NamedTuple):
+    """A split that has been found, and not yet read."""
+
     source: Path  # the file or folder that makes it one
     read: Callable[[], Annotations]
 
@@ -137,6 +148,7 @@ def brief_notes(problems: Iterable[Problem]) -> list[str]:
 
 
 def box_around(xs: Sequence[float], ys: Sequence[float]) -> Box:
+    """The smallest box that holds these points."""
     return min(xs), min(ys), max(xs), max(ys)
 
 

@@ -82,6 +82,7 @@ def as_pixels(image: Image.Image) -> np.ndarray:
 
 
 def as_image(pixels: np.ndarray) -> Image.Image:
+    """From uint8 BGR, (height, width, 3)."""
     return Image.frombytes("RGB", pixels.shape[1::-1], np.ascontiguousarray(pixels).data, "raw", "BGR")
 
 
@@ -93,12 +94,14 @@ def size_within(pixels: np.ndarray, longest_side: int) -> tuple[int, int]:
 
 
 def encoded(image: Image.Image, suffix: str = ".jpg", quality: int = 95) -> bytes:
+    """The bytes of a file with that suffix."""
     content = io.BytesIO()
     image.save(content, Image.registered_extensions()[suffix.lower()], quality=quality)
     return content.getvalue()
 
 
 def save_image(path: Path, image: Image.Image, quality: int = 95) -> None:
+    """In the format of the path's suffix, whole or not at all."""
     write_atomically(path, encoded(image, path.suffix, quality))
 
 

@@ -16,6 +16,8 @@ _RELEASE = (
 
 
 class PublishedList(NamedTuple):
+    """One of the id lists in the authors' release."""
+
     file: str  # below the release's ImageSets
     lines: int
     sha256: str
@@ -78,6 +80,7 @@ class IdLists:
     published: bool = True
 
     def read(self, split: str) -> list[str]:
+        """The ids of a benchmark's split, with any repeats."""
         wanted = PUBLISHED_LISTS[split]
         path = self._in_folder(wanted) if self.folder else _downloaded(wanted)
         ids = read_lines(path)

@@ -18,6 +18,8 @@ _MOST_HELD_OUT = 500
 
 
 class TrainingData(NamedTuple):
+    """What ``prob train`` and ``prob teach`` read of a dataset."""
+
     train: Annotations
     validation: list[ImageRecord]
     notes: list[str]  # on what was mended or is not used
@@ -51,6 +53,7 @@ def class_names(images: Iterable[ImageRecord]) -> list[str]:
 
 
 def refuse_two_spellings(names: Iterable[str], source: Path) -> None:
+    """Refuse class names that differ only in case, or not to the eye."""
     distinct = sorted({*names, UNKNOWN})
     if twins := [name for group in spelled_twice(distinct) for name in group]:
         raise InputError(
@@ -93,6 +96,7 @@ def hold_out(
 
 
 def has_box(image: ImageRecord, names: Collection[str]) -> bool:
+    """Whether it has an object of one of these classes, other than a crowd region."""
     return any(item.name in names and not item.crowd for item in image.objects)
 
 

@@ -19,13 +19,18 @@ def _rate(layer: nn.Dropout) -> float:
 
 
 class FastLinear(nn.Linear):
+    """``nn.Linear`` through ``ops.linear``."""
+
     def forward(self, rows: Tensor) -> Tensor:
         return linear(rows, self.weight, self.bias)
 
 
 class FastFFN(FFN):
+    """mmcv's FFN, in chunks that stay in the cache, and with dropout that stores no mask."""
+
     @staticmethod
     def suits(stock: FFN) -> bool:
+        """Whether this class computes what ``stock`` does."""
         plain = isinstance(stock.gamma2, nn.Identity) and isinstance(stock.dropout_layer, nn.Identity)
         return plain and stock.add_identity and stock.num_fcs == 2 and type(stock.layers[0][1]) is nn.ReLU
 

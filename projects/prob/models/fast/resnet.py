@@ -21,8 +21,11 @@ def _conv_norm(conv: Any, norm: Any, x: Tensor) -> Tensor:
 
 
 class FastBottleneck(Bottleneck):
+    """A block whose frozen batch norms are folded into its convolutions."""
+
     @staticmethod
     def suits(stock: Bottleneck) -> bool:
+        """Whether this class computes what ``stock`` does."""
         return stock.conv_cfg is None and not (stock.with_plugins or stock.with_dcn or stock.with_cp)
 
     def forward(self, x: Tensor) -> Tensor:
@@ -36,8 +39,11 @@ class FastBottleneck(Bottleneck):
 
 
 class FastResNet(ResNet):
+    """A ResNet that keeps its channels last."""
+
     @staticmethod
     def suits(stock: ResNet) -> bool:
+        """Whether this class computes what ``stock`` does."""
         # With channels last and fewer than 16 of them, oneDNN's strided 1 x 1 backward corrupts the heap.
         wide = stock.stem_channels % 16 == stock.base_channels % 16 == 0
         return wide and stock.conv_cfg is None and stock.dcn is None and not stock.deep_stem

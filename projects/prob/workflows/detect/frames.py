@@ -20,6 +20,8 @@ _TOLERANCE = 0.002  # seconds; some containers round their timestamps to millise
 
 
 class Frame(NamedTuple):
+    """A decoded photo, or one frame of a video."""
+
     name: Path
     pixels: np.ndarray
     timing: Mapping[str, float] = {}  # in a video

@@ -22,6 +22,7 @@ def document_root(sources: Sources, out: Path) -> Path:
 
 
 def labelling_config(names: Sequence[str]) -> bytes:
+    """The XML of a labelling interface for boxes of these classes."""
     view = ElementTree.Element("View")
     view.append(ElementTree.Comment(f' name="generator" content="{WRITTEN_BY}" '))
     ElementTree.SubElement(view, "Image", name=_IMAGE, value=f"${_IMAGE}")

@@ -36,10 +36,12 @@ class Sources(NamedTuple):
 
 
 def is_video(path: Path) -> bool:
+    """By its suffix."""
     return path.suffix.lower() in VIDEO_SUFFIXES
 
 
 def common_folder(folders: Iterable[Path]) -> Path:
+    """The deepest folder that holds all of them."""
     try:
         return Path(os.path.commonpath(list(map(os.path.abspath, folders))))
     except ValueError:
@@ -83,6 +85,7 @@ def picture_name(name: Path) -> Path:
 
 
 def detect_outputs(out: Path) -> Outputs:
+    """The files that ``prob detect`` owns in ``out``."""
     return Outputs(out, "detect")
 
 
