@@ -6,8 +6,6 @@ _ffn = dict(feedforward_channels=2048, ffn_drop=0.0)
 model = dict(
     type="PROBDINO",
     num_queries=900,
-    with_box_refine=True,
-    as_two_stage=True,
     positional_encoding=dict(offset=0.0, temperature=20),
     encoder=dict(layer_cfg=dict(self_attn_cfg=dict(dropout=0.0), ffn_cfg=_ffn)),
     decoder=dict(

@@ -126,11 +126,21 @@ def test_but_not_one_that_would_import_or_run_code(tmp_path, name):
     assert foreign_checkpoint(tmp_path / "model.pth", **{"model.neck.type": name})[1] is None
 
 
+@pytest.mark.parametrize("text", ['_base_ = "other.py"', """model = {"a': print(1), 'b": 1}"""])
+def test_nor_one_that_hides_code_in_a_base_or_a_key(tmp_path, text):
+    torch.save({"state_dict": {}, "meta": {"cfg": text}}, tmp_path / "model.pth")
+    assert CheckpointLoader.load_checkpoint(str(tmp_path / "model.pth"))["meta"] == {}
+
+
 def test_a_download_that_pytorch_cached_is_found(server, tmp_path, monkeypatch):
     monkeypatch.setenv("TORCH_HOME", str(tmp_path))
     (tmp_path / "hub/checkpoints").mkdir(parents=True)
     torch.save({"x": 1}, tmp_path / "hub/checkpoints/resnet.pth")
     assert CheckpointLoader.load_checkpoint(f"{server.address}/resnet.pth") == {"x": 1}
+    torch.save({"x": Reduces(os.getcwd, ())}, tmp_path / "hub/checkpoints/resnet.pth")
+    with pytest.raises(InputError, match="refused"):
+        CheckpointLoader.load_checkpoint(f"{server.address}/resnet.pth")
+    assert (tmp_path / "hub/checkpoints/resnet.pth").exists()
 
 
 def test_text_stays_text_in_a_config(tmp_path):

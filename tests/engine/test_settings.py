@@ -42,6 +42,7 @@ def train_tool(monkeypatch, tmp_path):
         ("stages.base.epochs=3", "`train_cfg.max_epochs`"),
         ("exemplars.strategy=random", "`custom_hooks.2.strategy`"),
         ("data_root=elsewhere", "`train_dataloader.dataset.data_root`"),
+        ("default_hooks.checkpoint.save_best=auto", "`validation`"),
         ("max_epochs=3", "`train_cfg.max_epochs`"),
         ("train_cfg.max_epoch=3", "`train_cfg.max_epochs`"),
         ("model.test_cfg.max_per_image=3", "`model.test_cfg.max_per_img`"),
@@ -207,7 +208,9 @@ def test_a_stored_run_goes_on_without_the_settings_that_had_no_effect(scenes, fi
     stored["settings"] |= {"model.test_cfg.max_per_image": 3, "exemplar.per_class": 1, "total_batch_size": 7}
     (folder / "run.json").write_text(json.dumps(stored))
     assert run_recipe(shrunk_demo(scenes), folder) == read(finished_run / "results.json")
-    with pytest.raises(InputError, match=r"other model\.test_cfg\.max_per_img, total_batch_size\."):
+    with pytest.raises(
+        InputError, match=r"other model\.test_cfg\.max_per_img, optim_wrapper\.accumulative_counts\."
+    ):
         run_recipe(
             shrunk_demo(scenes, **{"model.test_cfg.max_per_img": 3, "optim_wrapper.accumulative_counts": 2}),
             folder,

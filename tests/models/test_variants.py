@@ -7,6 +7,7 @@ from support import sample, tiny_model
 
 from prob_owod.errors import InputError
 from prob_owod.models.losses.matching import denoising_matches
+from prob_owod.models.losses.targets import Targets
 from prob_owod.zoo.export import export_onnx
 
 SIZE = (64, 80)
@@ -16,7 +17,7 @@ VARIANTS = {
     "refined": {"model.with_box_refine": True},
     "proposals": {"model.as_two_stage": True},
     "both": TWO_STAGES,
-    "dino": {**TWO_STAGES, "model.type": "PROBDINO", "model.dn_cfg.group_cfg.num_dn_queries": 10},
+    "dino": {"model.type": "PROBDINO", "model.dn_cfg.group_cfg.num_dn_queries": 10},
 }
 COSTS = [
     {"type": "FocalLossCost", "weight": 2},
@@ -98,6 +99,20 @@ def test_the_one_to_many_losses_agree_with_mmdetections():
     torch.testing.assert_close(general, fast, rtol=1e-3, atol=1e-4)
 
 
+@pytest.mark.parametrize(
+    ("variant", "rising"), [("paper", [False, True, True]), ("both", [False, False, True])]
+)
+def test_with_two_stages_a_duplicate_of_a_labelled_object_is_no_positive_for_unknown(variant, rising):
+    criterion, logits = (
+        tiny_model(**VARIANTS[variant]).bbox_head.criterion,
+        torch.zeros(1, 1, 3, 3, requires_grad=True),
+    )
+    boxes = torch.tensor([[0.3, 0.3, 0.2, 0.2], [0.32, 0.3, 0.2, 0.2], [0.7, 0.7, 0.2, 0.2]])
+    given = logits, boxes[None, None], Targets.pad([torch.tensor([0])], [boxes[:1]])
+    criterion.losses(*given, criterion.match(*given))["loss_cls"].backward()
+    assert (logits.grad[0, 0, :, -1] < 0).tolist() == rising
+
+
 def test_a_softmax_loss_is_refused():
     with pytest.raises(InputError, match="use_sigmoid=True"):
         tiny_model(**{"model.bbox_head.loss_cls": {"type": "CrossEntropyLoss"}})
@@ -132,6 +147,11 @@ def test_dinos_label_embedding_grows_by_name():
     new.load_state_dict(new.grown_state(old.state_dict()))
     before, after = (model.dn_query_generator.label_embedding.weight for model in (old, new))
     assert after[[2, 0, 3]].equal(before)
+
+
+def test_an_image_with_fewer_cells_than_queries_is_refused():
+    with pytest.raises(InputError, match="give 20 proposals"):
+        tiny_model(**TWO_STAGES)(torch.zeros(2, 3, 32, 32))
 
 
 def test_two_stages_are_refused_for_export(tmp_path):

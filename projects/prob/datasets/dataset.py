@@ -47,7 +47,11 @@ def dataset_meta(classes: TaskClasses) -> dict[str, Any]:
     """MMDetection's metainfo. A class keeps its colour from task to task, and unknown is white."""
     hues = (label * 0.618 % 1 for label in range(len(classes.known)))
     colours = [tuple(round(255 * part) for part in colorsys.hsv_to_rgb(hue, 0.8, 1)) for hue in hues]
-    return {"classes": classes.names, "previous_classes": classes.previous, "palette": [*colours, (255,) * 3]}
+    return {
+        "classes": classes.names,
+        "previous_classes": classes.previous,
+        "palette": classes.by_label(colours, (255,) * 3),
+    }
 
 
 def unwrapped(dataset_config: dict) -> dict:

@@ -131,11 +131,13 @@ def load_from_url(url: str, map_location: Any = "cpu") -> dict:
         "Fetch it by hand, and put its path in the config in place of the address; "
         "a backbone's is model.backbone.init_cfg.checkpoint."
     )
+    was_cached = path.exists()
     download(url, path, by_hand)
     try:
         return load_from_path(path, map_location)
     except InputError:
-        path.unlink(missing_ok=True)
+        if not was_cached:  # or else it may be another program's
+            path.unlink(missing_ok=True)
         raise
 
 

@@ -5,6 +5,8 @@ from typing import Any
 from mmdet.registry import LOOPS
 from mmengine.runner import BaseLoop, Runner
 
+from ..errors import NoEffectError
+
 
 @LOOPS.register_module()
 class NoValLoop(BaseLoop):
@@ -16,6 +18,10 @@ class NoValLoop(BaseLoop):
 
     def __init__(self, runner: Runner, dataloader: Any, evaluator: Any) -> None:
         self._runner = runner
+        if any(getattr(hook, "save_best", None) for hook in runner.hooks):
+            raise NoEffectError(
+                "`save_best` would have no effect without a validation loop. Set the recipe's `validation`."
+            )
 
     def run(self) -> dict:
         """No metrics."""

@@ -102,8 +102,14 @@ def foreign_config(config: dict) -> dict:
     for key, value in _entries(kept):
         is_type = key in _TYPE_KEYS and isinstance(value, str) and value not in registered
         imports = is_type and (value.rpartition(".")[2] in _EVALUATES or find_spec(value.partition(".")[0]))
-        if imports or (key in ("_scope_", "default_scope") and value not in (None, *MODULE2PACKAGE)):
+        if (
+            imports
+            or key == "_base_"
+            or (key in ("_scope_", "default_scope") and value not in (None, *MODULE2PACKAGE))
+        ):
             raise ValueError(f"{key}={value!r}")
+    if config_from_python(config_to_python(kept)) != kept:  # MMEngine writes a key's quotes unescaped
+        raise ValueError("a key is code")
     return kept
 
 

@@ -8,9 +8,6 @@ from torch import Tensor
 
 from ..ops.jit import compiled
 
-_EDGE_DISCOUNT = 0.6  # for each side of the image that a cluster touches: sky, ground and walls touch several
-_FULL_CONFIDENCE = 1 / 16  # on a 32 x 32 map, about two clusters in a photo reach it
-
 
 @compiled(fastmath=True)
 def _merge_cost(means: np.ndarray, sizes: np.ndarray, first: int, second: int) -> float:
@@ -65,9 +62,18 @@ def ward_tree(features: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]
     return boxes, sizes, lives
 
 
-def discover_objects(features: Tensor) -> tuple[Tensor, Tensor]:
-    """From a (channels, rows, columns) map, every cluster's corners as fractions of the image, and a
-    confidence that is about 1 for the clearest ones."""
+def discover_objects(
+    features: Tensor, edge_discount: float = 0.6, full_salience: float = 1 / 16
+) -> tuple[Tensor, Tensor]:
+    """Every cluster of a map, (channels, rows, columns).
+
+    Args:
+        edge_discount: A factor for each side of the image that a cluster touches, as sky and ground do.
+        full_salience: What counts as a confidence of 1. On a 32 x 32 map, about two clusters reach it.
+
+    Returns:
+        Their corners as fractions of the image, (clusters, 4), and their confidences, (clusters,).
+    """
     unit = torch.nn.functional.normalize(features.permute(1, 2, 0).float().cpu(), dim=-1)
     boxes, sizes, lives = map(torch.from_numpy, ward_tree(unit.contiguous().numpy()))
     rows, columns, _ = unit.shape
@@ -75,4 +81,4 @@ def discover_objects(features: Tensor) -> tuple[Tensor, Tensor]:
     edges = ((boxes == 0) | (boxes == 1)).sum(1)
     # A life grows with the cluster's area. Dividing by its side leaves small objects a chance.
     salience = lives.float().clamp(min=0) / (sizes * rows * columns).sqrt()
-    return boxes, salience * _EDGE_DISCOUNT**edges / _FULL_CONFIDENCE
+    return boxes, salience * edge_discount**edges / full_salience

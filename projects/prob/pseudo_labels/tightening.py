@@ -5,13 +5,13 @@ import numpy as np
 
 _BIN_WIDTHS = np.array([32, 12, 12], np.uint8)  # in Lab
 _BINS = tuple(255 // _BIN_WIDTHS.astype(int) + 1)
-_TAIL = 0.03  # the share of those pixels that may stay outside each side
 
 
-def tighten(image: np.ndarray, boxes: np.ndarray, margin: int) -> np.ndarray:
+def tighten(image: np.ndarray, boxes: np.ndarray, margin: int, tail: float = 0.03) -> np.ndarray:
     """Compare each box's colours with those within ``margin`` pixels around it.
 
-    ``image`` is 8-bit BGR, and ``boxes`` are corners as fractions of it.
+    ``image`` is 8-bit BGR, and ``boxes`` are corners as fractions of it, (n, 4), as are the results. A share
+    ``tail`` of the pixels that stand out may stay outside each side.
     """
     binned = cv2.cvtColor(image, cv2.COLOR_BGR2LAB) // _BIN_WIDTHS
     colours = np.ravel_multi_index(tuple(binned.transpose(2, 0, 1)), _BINS)
@@ -27,6 +27,6 @@ def tighten(image: np.ndarray, boxes: np.ndarray, margin: int) -> np.ndarray:
         if evidence.any():
             for axis, start in enumerate((left, top)):
                 running = evidence.sum(axis).cumsum()
-                first, last = np.searchsorted(running / running[-1], [_TAIL, 1 - _TAIL])
+                first, last = np.searchsorted(running / running[-1], [tail, 1 - tail])
                 corners[row, axis::2] = start + first, start + last + 1
     return corners / scale

@@ -8,14 +8,28 @@ from mmdet.registry import MODELS
 from mmdet.structures import DetDataSample
 from torch import Tensor
 
+from ...errors import InputError
 from ..detector import Maps, OpenWorldDetector, Samples
 from ..outputs import DecoderOutputs, Proposals
 
-UNPADDED = DetDataSample(metainfo={"img_shape": (1, 1), "batch_input_shape": (1, 1)})
+_UNPADDED = DetDataSample(metainfo={"img_shape": (1, 1), "batch_input_shape": (1, 1)})
+
+
+def run_transformer(detector: DeformableDETR, maps: Maps, data_samples: Samples | None) -> dict[str, Any]:
+    """``forward_transformer`` of MMDetection's Deformable DETR or of a descendant."""
+    if (
+        detector.as_two_stage
+        and (cells := sum(item.shape[2:].numel() for item in maps)) < detector.num_queries
+    ):
+        raise InputError(
+            f"These images give {cells} proposals, and `model.num_queries` is {detector.num_queries}. "
+            "Lower it, or use larger images."
+        )
+    return detector.forward_transformer(maps, data_samples or [_UNPADDED])
 
 
 def decoder_outputs(head_inputs: dict[str, Any]) -> DecoderOutputs:
-    """From what ``forward_transformer`` returns in MMDetection's Deformable DETR and its descendants."""
+    """From what ``run_transformer`` returns."""
     queries, logits = head_inputs["hidden_states"], head_inputs.get("enc_outputs_class")
     proposals = None if logits is None else Proposals(logits, head_inputs["enc_outputs_coord"])
     return DecoderOutputs(queries, head_inputs["references"][: len(queries)], proposals)
@@ -39,7 +53,7 @@ class PROBDETR(OpenWorldDetector, DeformableDETR):
         torch.nn.init.normal_(self.level_embed)  # MMDetection leaves it as uninitialised memory
 
     def decode(self, maps: Maps, data_samples: Samples | None) -> DecoderOutputs:
-        return decoder_outputs(self.forward_transformer(maps, data_samples or [UNPADDED]))
+        return decoder_outputs(run_transformer(self, maps, data_samples))
 
     def get_proposal_pos_embed(self, proposals: Tensor) -> Tensor:
         """MMDetection's, (batch, queries, 2 D), which by itself suits only D = 256."""

@@ -1,5 +1,7 @@
 """PROB on DINO (Zhang et al., 2023), the detector."""
 
+from typing import Any
+
 import torch
 from mmdet.models import DINO
 from mmdet.models.layers import MLP
@@ -8,7 +10,7 @@ from mmdet.registry import MODELS
 from ..class_rows import CLASSIFIER_KEYS
 from ..detector import Maps, OpenWorldDetector, Samples
 from ..outputs import DecoderOutputs, Denoising
-from .detector import UNPADDED, decoder_outputs
+from .detector import decoder_outputs, run_transformer
 
 _BOX_ENCODING = 512  # the width of the sines and cosines that MMDetection's decoder makes of a box
 
@@ -19,13 +21,16 @@ class PROBDINO(OpenWorldDetector, DINO):
 
     class_row_keys = (*CLASSIFIER_KEYS, "dn_query_generator.label_embedding.weight")
 
+    def _init_architecture(self, **config: Any) -> None:
+        super()._init_architecture(**{"with_box_refine": True, "as_two_stage": True, "dn_cfg": {}, **config})
+
     def _init_layers(self) -> None:
         super()._init_layers()
         torch.nn.init.normal_(self.level_embed)  # MMDetection leaves it as uninitialised memory
         self.decoder.ref_point_head = MLP(_BOX_ENCODING, self.embed_dims, self.embed_dims, 2)  # for any D
 
     def decode(self, maps: Maps, data_samples: Samples | None) -> DecoderOutputs:
-        head_inputs = self.forward_transformer(maps, data_samples or [UNPADDED])
+        head_inputs = run_transformer(self, maps, data_samples)
         decoded = decoder_outputs(head_inputs)
         if not (noise := head_inputs.get("dn_meta")):
             return decoded

@@ -18,6 +18,8 @@ from ..outputs import Denoising, ForwardPass, Proposals
 from ..training_step import TrainingStep
 
 _SMALL_BOX = (0, 0, -2, -2)  # around a reference point, which has no size of its own
+# Proposals crowd on the known objects. As positives for unknown, those duplicates would outrank real ones.
+_TWO_STAGE_DUPLICATE_IOU = 0.5
 
 
 def _moved(references: Tensor, steps: Tensor) -> Tensor:
@@ -49,6 +51,8 @@ class PROBHead(OpenWorldHead):
         as_two_stage: bool = False,
         **config: Any,
     ) -> None:
+        if as_two_stage:
+            config["loss"] = {"duplicate_iou": _TWO_STAGE_DUPLICATE_IOU, **(config.get("loss") or {})}
         super().__init__(**config)
         self.num_layers, self.as_two_stage = num_pred_layer - as_two_stage, as_two_stage
         self.num_classes, width = self.classifier.out_features, self.classifier.in_features

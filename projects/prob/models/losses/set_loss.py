@@ -8,7 +8,7 @@ from torch import Tensor
 from torchvision.ops import sigmoid_focal_loss
 
 from .criterion import Criterion
-from .matching import assigner_matches
+from .matching import assigner_matches, overlaps
 from .targets import Matches, Targets
 
 
@@ -19,9 +19,12 @@ class SetCriterion(Criterion):
     Args:
         unmatched_as_unknown: Whether a query that has no object is a positive for unknown, as in the paper.
             Otherwise it is background, as in plain Deformable DETR.
+        duplicate_iou: If set, an unmatched query whose box has a higher IoU with a labelled object is
+            background, and no positive for unknown. The paper has no such rule.
     """
 
     unmatched_as_unknown: bool = True
+    duplicate_iou: float | None = None
 
     @torch.no_grad()
     def match(self, logits: Tensor, boxes: Tensor, targets: Targets) -> Matches:
@@ -44,10 +47,10 @@ class SetCriterion(Criterion):
     ) -> dict[str, Tensor]:
         """Each weighted loss, (layers,), divided by the ranks' mean number of objects.
 
-        A pseudo-label counts by its confidence. ``unknown_queries`` overrules ``unmatched_as_unknown``.
+        A pseudo-label counts by its confidence. ``unknown_queries`` overrules this class's own rule.
         """
         confidences = matches.of_targets(targets.confidences)
-        unknown = float(self.unmatched_as_unknown) if unknown_queries is None else unknown_queries
+        unknown = self._unknown_targets(boxes, targets) if unknown_queries is None else unknown_queries
         sums = {
             "loss_cls": self.class_loss(
                 logits, self.class_targets(logits, targets, matches, confidences, unknown)
@@ -58,3 +61,9 @@ class SetCriterion(Criterion):
             sums["loss_obj"] = self.objectness_loss(distances, matches, confidences)
         objects = reduce_mean(targets.confidences.sum()).clamp(min=1)
         return {name: total / objects for name, total in sums.items()}
+
+    def _unknown_targets(self, boxes: Tensor, targets: Targets) -> Tensor | float:
+        if not (self.classes and self.unmatched_as_unknown and self.duplicate_iou):
+            return float(self.unmatched_as_unknown)
+        ious = overlaps(boxes.detach(), targets.boxes.expand(len(boxes), -1, -1, -1))
+        return (ious <= self.duplicate_iou).all(-1).float()

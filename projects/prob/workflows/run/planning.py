@@ -103,8 +103,11 @@ def plan_stages(recipe: dict, work_dir: Path) -> list[Stage]:
         if "total_batch_size" in recipe and "accumulative_counts" not in config["optim_wrapper"]:
             batch = recipe["total_batch_size"]
             hooks.append({"type": "TotalBatchHook", "size": batch})
-        config.setdefault("auto_scale_lr", {}).setdefault("base_batch_size", batch)
-        config["auto_scale_lr"].setdefault("enable", False)
+        config["auto_scale_lr"] = {
+            "enable": False,
+            "base_batch_size": batch,
+            **(config.get("auto_scale_lr") or {}),
+        }
         hooks += _labelling_hooks(recipe, teacher=previous_model if kind == "learn" else None)
         if previous_model and (
             config["model"].get("extra_losses")

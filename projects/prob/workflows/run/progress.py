@@ -84,6 +84,11 @@ class RunProgress(Hook):
     def after_scoring_iter(self, runner: Runner, done: int, total: int) -> None:
         self._show(f"{self._name}: scoring training image {done} of {total}")
 
+    def after_val_iter(
+        self, runner: Runner, batch_idx: int, data_batch: Any = None, outputs: Any = None
+    ) -> None:
+        self._show(f"{self._name}: validating, batch {batch_idx + 1} of {len(runner.val_dataloader)}")
+
     def after_test_iter(
         self, runner: Runner, batch_idx: int, data_batch: Any = None, outputs: Any = None
     ) -> None:
