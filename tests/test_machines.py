@@ -38,7 +38,7 @@ def test_every_imported_package_is_a_requirement():
                 imported.add(node.module.partition(".")[0])
     declared = {normal(line) for line in requires("prob-owod") if 'extra == "dev"' not in line}
     providers = packages_distributions()
-    outside = imported - sys.stdlib_module_names
+    outside = imported - sys.stdlib_module_names - {"prob_owod"}
     assert {"cv2", "av"} < outside
     assert [name for name in outside if not declared & set(map(normal, providers.get(name, [name])))] == []
 

@@ -1,6 +1,9 @@
-"""The one place that chooses a device."""
+"""The one place that chooses a device, and what a CPU can do."""
+
+from functools import cache
 
 import torch
+from llvmlite.binding import get_host_cpu_features
 
 from .errors import InputError
 
@@ -16,3 +19,9 @@ def choose_device(name: "str | torch.device | None" = None) -> str:
     if name is not None and str(name) not in present:
         raise InputError(f"There is no device {str(name)!r} here. PyTorch sees {', '.join(present)}.")
     return str(name or ("cuda" if gpus else "cpu"))
+
+
+@cache
+def cpu_has_bfloat16() -> bool:
+    """Whether it has the AVX-512 BF16 instructions."""
+    return get_host_cpu_features().get("avx512bf16", False)

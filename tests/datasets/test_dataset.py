@@ -3,9 +3,9 @@ from mmengine import init_default_scope
 from PIL import Image
 from support import voc_xml, write_voc
 
+from prob_owod.datasets.dataset import OWODDataset
 from prob_owod.datasets.protocol.memory import Memory, MemoryPolicy
 from prob_owod.errors import InputError
-from prob_owod.registry import OWODDataset
 
 TASKS = [["tv"], ["dog", "cat"], ["bird"]]
 BOX = (11, 21, 40, 60)

@@ -12,9 +12,9 @@ from mmengine import init_default_scope
 from PIL import Image
 from support import prob, read, write_photo
 
+from prob_owod.datasets.dataset import OWODDataset
 from prob_owod.datasets.images.pixels import as_pixels, decoded_size, read_pixels, upright_size
 from prob_owod.errors import InputError
-from prob_owod.registry import OWODDataset
 
 RGB = np.asarray(
     Image.fromarray(np.random.default_rng(0).integers(256, size=(3, 4, 3), dtype=np.uint8)).resize((96, 64))

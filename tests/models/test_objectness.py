@@ -4,7 +4,7 @@ import torch
 from scipy.spatial.distance import cdist
 
 from prob_owod.errors import InputError
-from prob_owod.registry import ProbObjectnessHead
+from prob_owod.models.objectness import ProbObjectnessHead
 
 D = 12
 

@@ -22,8 +22,9 @@ from prob_owod.datasets.images.scenes import write_scenes
 from prob_owod.datasets.protocol.splitting import has_box
 from prob_owod.datasets.reading import read_annotations
 from prob_owod.errors import InputError
-from prob_owod.evaluation.curves import Curve, ValidationResult
+from prob_owod.evaluation.curves import Curve
 from prob_owod.evaluation.scoring import evaluate
+from prob_owod.evaluation.validation import ValidationResult
 from prob_owod.inference.datasets import predict_records
 from prob_owod.workflows.finetune import train
 from prob_owod.workflows.finetune.report import class_rows

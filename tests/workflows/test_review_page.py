@@ -144,7 +144,7 @@ def test_lookalikes_of_a_named_object_are_ignored_in_training(tmp_path):
     ]
     looks = learn_prototypes(images, results, ["kite"])
     first, second = with_lookalikes(images, results, looks, ["kite"], unknown_label=1)
-    whole, loose, other = looks.fit(
+    whole, loose, other = looks.box_similarity(
         results[0].features, torch.tensor([[1, 0, 2, 7], [1, 0, 3, 7], [3, 0, 4, 7]]) / 7
     )
     assert whole > 0.99 and whole > loose > other

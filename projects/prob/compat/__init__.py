@@ -1,4 +1,4 @@
-"""Every patch of MMDetection, MMEngine, mmcv and PyTorch."""
+"""Every patch of MMDetection, MMEngine, mmcv, timm and PyTorch."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

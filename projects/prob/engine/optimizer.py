@@ -35,6 +35,6 @@ class FusedAdamW(AdamW):
 @OPTIMIZERS.register_module("TimmMuon")
 def timm_muon(params: Any, **settings: Any) -> Optimizer:
     """Muon (Jordan et al., 2024). Unlike PyTorch's, it takes convolutions, and leaves vectors to AdamW."""
-    from timm.optim import Muon
+    from ..compat.muon import NativeMuon  # imports timm, which takes a second
 
-    return Muon(params, **settings)
+    return NativeMuon(params, **settings)

@@ -1,20 +1,13 @@
 """The type in which the backbone, the neck and the transformer compute."""
 
 from contextlib import AbstractContextManager, nullcontext
-from functools import cache
 
 import torch
-from llvmlite.binding import get_host_cpu_features
 
+from ..devices import cpu_has_bfloat16
 from ..errors import InputError
 
 PRECISIONS = ("float32", "bfloat16", "auto")
-
-
-@cache
-def cpu_has_bfloat16() -> bool:
-    """Whether it has the AVX-512 BF16 instructions."""
-    return get_host_cpu_features().get("avx512bf16", False)
 
 
 def autocast(precision: str, device: torch.device) -> AbstractContextManager:
