@@ -1,6 +1,7 @@
 import gc
 import os
 import runpy
+import sys
 
 if "PYTEST_XDIST_WORKER" in os.environ:
     os.environ["OMP_NUM_THREADS"] = "1"  # threads that wait for a core slow everything down severalfold
@@ -15,8 +16,10 @@ import pytest
 from hypothesis import settings
 from loopback import FileServer
 from miniature import write_miniature
-from support import PARITY, SHARED, shrunk_demo, write_tiny_scenes
+from support import PARITY, REPOSITORY, SHARED, shrunk_demo, write_tiny_scenes
 
+from prob_owod import load_model
+from prob_owod.engine.checkpoints import save_model
 from prob_owod.process import keep_freed_memory
 from prob_owod.workflows.run.stages import run_recipe
 
@@ -73,6 +76,28 @@ def server(tmp_path, monkeypatch):
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
         yield served
+
+
+@pytest.fixture
+def tool(monkeypatch, capsys):
+    """Runs a script of tools/, and returns what it printed."""
+
+    def in_this_process(script, *arguments):
+        monkeypatch.setattr(sys, "argv", [script, *map(str, arguments)])
+        monkeypatch.setenv("LOCAL_RANK", "0")  # which the tool would leave set
+        runpy.run_path(str(REPOSITORY / "tools" / script), run_name="__main__")
+        return capsys.readouterr().out
+
+    return in_this_process
+
+
+@pytest.fixture(scope="session")
+def quick_model(tmp_path_factory):
+    """The shipped model at half its input's side, for tests that are not about its accuracy."""
+    model, path = load_model(), tmp_path_factory.mktemp("quick") / "model.safetensors"
+    model.cfg.test_dataloader.dataset.pipeline[1].scale = (280, 280)
+    save_model(path, model.state_dict(), model.cfg.to_dict())
+    return path
 
 
 @pytest.fixture(scope="session")

@@ -47,6 +47,7 @@ SHRUNK = {
     "train_dataloader.batch_size": 8,
     "train_dataloader.num_workers": 1,
 }
+SMALL_DINOV2 = {"image_scale": 3 / 16, "model.backbone.out_indices": (0, 1, 2)}  # 6 patches a side, 3 blocks
 
 
 def write_tiny_scenes(root):
@@ -59,12 +60,12 @@ def shrunk_demo(data_root, **options):
 
 
 def shrunk_dinov2(data_root, **options):
-    """The incremental DINOv2 recipe on the generated scenes, at 6 patches a side."""
+    """The incremental DINOv2 recipe on the generated scenes."""
     settings = {
         **SHRUNK,
         "data_root": str(data_root),
         "tasks": [["disc", "triangle"], ["cross"]],
-        "image_scale": 3 / 16,
+        **SMALL_DINOV2,
         "train_dataloader.dataset.split": "train",
         "train_dataloader.num_workers": 0,
         "test_dataloader.num_workers": 0,

@@ -14,8 +14,6 @@ from support import REPOSITORY, read, run, same_weights
 from prob_owod import config_path, load_model
 from prob_owod.errors import InputError
 
-TRAIN, TEST = (REPOSITORY / "tools" / name for name in ("train.py", "test.py"))
-
 
 def test_importing_the_package_fills_the_registries():
     code = (
@@ -34,16 +32,18 @@ def test_a_compiled_op_fails_with_its_name():
         nms(torch.zeros(1, 4), torch.zeros(1), 0.5)
 
 
-def test_train_tool_repeats_a_stage_also_with_a_bare_resume(finished_run, tmp_path):
+def test_train_tool_repeats_a_stage_also_with_a_bare_resume(finished_run, tmp_path, tool):
     for _ in range(2):  # first with no checkpoint to resume from, then finished
-        run(sys.executable, TRAIN, finished_run / "configs/t2-learn.py", "--work-dir", tmp_path, "--resume")
+        tool("train.py", finished_run / "configs/t2-learn.py", "--work-dir", tmp_path, "--resume")
         assert same_weights(tmp_path / "model.safetensors", finished_run / "t2-learn/model.safetensors")
         assert read(tmp_path / "memory.json") == read(finished_run / "t2-learn/memory.json")
 
 
 def test_test_tool_prints_saves_and_draws(finished_run, tmp_path):
     files = (finished_run / "configs/t1-base.py", finished_run / "t1-base/epoch_2.pth")
-    output = run(sys.executable, TEST, *files, "--work-dir", tmp_path, "--show-dir", "pictures").stdout
+    output = run(
+        sys.executable, REPOSITORY / "tools/test.py", *files, "--work-dir", tmp_path, "--show-dir", "pictures"
+    ).stdout
     assert "U-Recall" in output
     (saved,) = tmp_path.glob("*/owod_clean.json")
     assert read(saved) == read(finished_run / "results.json")["stages"]["t1-base"]["clean"]

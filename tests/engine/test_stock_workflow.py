@@ -1,6 +1,5 @@
 """Shipped stage configs in MMDetection's tools, and the project copied into an MMDetection checkout."""
 
-import runpy
 import shutil
 import sys
 from importlib.resources import files
@@ -28,17 +27,6 @@ class NotInstalled:
             raise ModuleNotFoundError(name)
 sys.meta_path.insert(0, NotInstalled())
 """
-
-
-@pytest.fixture
-def tool(monkeypatch, capsys):
-    def in_this_process(script, *arguments):
-        monkeypatch.setattr(sys, "argv", [script, *map(str, arguments)])
-        monkeypatch.setenv("LOCAL_RANK", "0")  # which the tool would leave set
-        runpy.run_path(str(REPOSITORY / "tools" / script), run_name="__main__")
-        return capsys.readouterr().out
-
-    return in_this_process
 
 
 @pytest.mark.parametrize("recipe", MAIN_RECIPES)

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from PIL import Image
-from support import PROB, read, run
+from support import PROB, prob, read, run
 
 from prob_owod.datasets.images.scenes import SIZE, draw_scene
 
@@ -40,7 +40,7 @@ def test_the_pictures_differ(demo):
 
 def test_eval_scores_a_model_as_its_run_did(demo, tmp_path):
     saved = tmp_path / "report.json"
-    run(PROB, "eval", "--data", demo / "scenes-seed-0", "--model", demo / "t1-base", "--json", saved)
+    prob("eval", "--data", demo / "scenes-seed-0", "--model", demo / "t1-base", "--json", saved)
     ours, expected = read(saved), report(demo, "t1-base")
     assert ours.keys() == expected.keys()
     for key in ("known_mAP", "AP_by_class", "unknown_recall", "unknown_recall_at_10", "unknown_AP", "A_OSE"):

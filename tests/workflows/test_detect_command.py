@@ -50,10 +50,10 @@ def test_the_shipped_model_is_small_and_of_its_recipe():
     assert meta["dataset_meta"]["classes"] == (*VOC_CLASSES, "unknown")
 
 
-def test_the_shipped_model_finds_known_and_unknown_objects(shared, tmp_path):
-    data = tmp_path / "coco"
+def first_photos(shared, data, count):
+    """A dataset of so many COCO photos."""
     content = read(shared / "data/coco_open/annotations/instances_tune.json")
-    content["images"] = content["images"][:40]
+    content["images"] = content["images"][:count]
     ids = {image["id"] for image in content["images"]}
     content["annotations"] = [item for item in content["annotations"] if item["image_id"] in ids]
     (data / "tune").mkdir(parents=True)
@@ -61,20 +61,29 @@ def test_the_shipped_model_finds_known_and_unknown_objects(shared, tmp_path):
     (data / "annotations/instances_tune.json").write_text(json.dumps(content))
     for image in content["images"]:
         shutil.copy(shared / "data/coco_open/tune" / Path(image["file_name"]).name, data / "tune")
+    return data
 
+
+def test_the_shipped_model_finds_known_and_unknown_objects(shared, tmp_path):
+    data = first_photos(shared, tmp_path / "coco", 40)
     (tmp_path / "model.json").write_text("an earlier report")
     prob("eval", "--data", data, "--model", DEFAULT_MODEL, "--json", tmp_path / "model.json")
     report = read(tmp_path / "model.json")
     assert report["known_mAP"] > 50 and report["unknown_recall"] > 35 and report["unknown_recall_at_10"] > 15
 
-    prob("detect", data / "tune", "--out", tmp_path / "out", "--raw")
+
+def test_raw_detections_score_as_their_model_does(quick_model, shared, tmp_path):
+    data = first_photos(shared, tmp_path / "coco", 8)
+    prob("eval", "--data", data, "--model", quick_model, "--json", tmp_path / "model.json")
+    prob("detect", data / "tune", "--model", quick_model, "--out", tmp_path / "out", "--raw")
     scored = ["--detections", tmp_path / "out/detections.json", "--known", ",".join(VOC_CLASSES)]
     prob("eval", "--data", data, *scored, "--json", tmp_path / "raw.json")
+    report = read(tmp_path / "model.json")
     for key in ("known_mAP", "unknown_recall", "unknown_AP"):
-        assert read(tmp_path / "raw.json")[key] == pytest.approx(report[key], abs=1e-3)
+        assert 0 < read(tmp_path / "raw.json")[key] == pytest.approx(report[key], abs=1e-3)
 
 
-def test_photos_as_people_save_them_and_a_broken_one(shared, tmp_path):
+def test_photos_as_people_save_them_and_a_broken_one(quick_model, shared, tmp_path):
     photos, out = tmp_path / "photos", tmp_path / "photos/out"
     (photos / "trip").mkdir(parents=True)
     source = sorted((shared / "data/voc2007_sample").rglob("*.jpg"))[0]
@@ -90,7 +99,7 @@ def test_photos_as_people_save_them_and_a_broken_one(shared, tmp_path):
     (photos / "._a b.png").write_text("resource fork")
 
     for _ in range(2):  # the second run must not take the first one's pictures for photos
-        message = refusal("detect", photos, "--out", out)
+        message = refusal("detect", photos, "--model", quick_model, "--out", out)
         assert "1 of 5" in message and "cut.jpg" in message
     found = boxes_by_file(out / "detections.json")
     assert sorted(found) == ["a b.png", "blank.tif", "café.JPG", "trip/a b.png"]
@@ -129,7 +138,7 @@ def test_a_video_and_label_studios_tasks(shared, tmp_path):
             assert region["value"]["rectanglelabels"] == [name] and name in labels and region["score"] > 0
 
 
-def test_the_detector_takes_every_kind_of_image_alone_or_in_batches(shared, tmp_path):
+def test_the_detector_takes_every_kind_of_image_alone_or_in_batches(quick_model, shared, tmp_path):
     first, second = sorted((shared / "data/voc2007_sample").rglob("*.jpg"))[:2]
     photo, exif = Image.open(first), Image.Exif()
     exif[0x0112] = 6
@@ -137,7 +146,7 @@ def test_the_detector_takes_every_kind_of_image_alone_or_in_batches(shared, tmp_
     grey = np.asarray(photo.convert("L"))
     Image.fromarray(grey.astype(np.uint16) * 257).save(tmp_path / "deep.png")
     photo.convert("CMYK").save(tmp_path / "print.jpg", quality=100)
-    detector = Detector(batch_size=3)
+    detector = Detector(quick_model, batch_size=3)
     detector.model.precision = "float32"
     in_colour = [
         str(first),

@@ -2,13 +2,12 @@
 
 import re
 import shutil
-import sys
 from pathlib import Path
 
 import pytest
 import torch
 from mmdet.datasets import VOCDataset
-from support import PROB, REPOSITORY, cfg_options, manual_example, read, run, sample, tiny_model
+from support import SMALL_DINOV2, cfg_options, manual_example, prob, read, sample, tiny_model
 
 from prob_owod import load_model
 from prob_owod.config_files import recipe_names
@@ -39,7 +38,7 @@ SMALL_R50 = {
 
 
 def shrunk(name, miniature):
-    options = {**BRIEF, **({"image_scale": 3 / 16} if "dinov2" in name else SMALL_R50)}
+    options = {**BRIEF, **(SMALL_DINOV2 if "dinov2" in name else SMALL_R50)}
     if name.endswith("overfit"):
         options |= {"train_dataloader.dataset.indices": 2, "test_dataloader.dataset.indices": 2}
     if "-dino-" in name:
@@ -74,7 +73,7 @@ def test_it_runs_through_all_its_stages(name, miniature, tmp_path):
 def test_the_command_stops_at_a_task_and_prints_the_papers_table(miniature, tmp_path):
     options = {**BRIEF, **SMALL_R50, "id_lists.published": False}
     places = ["--data-root", miniature, "--id-lists", miniature / "lists", "--work-dir", tmp_path]
-    output = run(PROB, "run", "prob-r50-m-owodb-l2", *places, "--last-task", 1, *cfg_options(options)).stdout
+    output = prob("run", "prob-r50-m-owodb-l2", *places, "--last-task", 1, *cfg_options(options)).stdout
     *_, clean, paper, reported = (re.split(r"\s{2,}", line) for line in output.splitlines())
     first = read(tmp_path / "results.json")["stages"]["t1-base"]["paper"]
     assert paper == [
@@ -200,7 +199,7 @@ def test_the_published_rows_are_the_papers(shared):
     assert len(seen) == 10
 
 
-def test_a_users_config_changes_the_backbone_and_the_classes_and_trains(scenes, tmp_path):
+def test_a_users_config_changes_the_backbone_and_the_classes_and_trains(scenes, tmp_path, monkeypatch, tool):
     """The config is the one in the manual."""
     text = manual_example("configs.md", "mine.py")
     (tmp_path / "mine.py").write_text(text)
@@ -213,8 +212,8 @@ def test_a_users_config_changes_the_backbone_and_the_classes_and_trains(scenes, 
         "train_dataloader.dataset.indices": 2,
         "train_dataloader.batch_size": 1,
     }
-    train = [sys.executable, REPOSITORY / "tools/train.py", "mine.py", "--work-dir", "out"]
-    run("env", "-C", tmp_path, *train, *cfg_options(options))
+    monkeypatch.chdir(tmp_path)
+    tool("train.py", "mine.py", "--work-dir", "out", *cfg_options(options))
     model = load_model(tmp_path / "out")
     checkpoint = load_from_path(tmp_path / "out/epoch_1.pth")
     names = [name for name, weights in model.named_parameters() if weights.requires_grad]

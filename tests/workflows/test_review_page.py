@@ -45,12 +45,12 @@ def saved(page, path):
     return read_annotations(path).images
 
 
-def test_naming_a_group_saves_what_teach_reads(page, shared, tmp_path):
+def test_naming_a_group_saves_what_teach_reads(page, quick_model, shared, tmp_path):
     (tmp_path / "photos").mkdir()
     photo = sorted((shared / "data/coco_open/tune").iterdir())[:8]
     for index, source in enumerate(photo * 3):  # so that there are groups
         shutil.copy(source, tmp_path / f"photos/{index} {HOSTILE}.jpg")
-    prob("detect", tmp_path / "photos", "--out", tmp_path / "out")
+    prob("detect", tmp_path / "photos", "--model", quick_model, "--out", tmp_path / "out")
     found = read_annotations(tmp_path / "out/detections.json").images
     assert all(image.path.is_file() for image in found)
     unknown = [item.box for image in found for item in image.objects if item.name == "unknown"]

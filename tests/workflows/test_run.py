@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from filelock import FileLock
 from mmdet.apis import inference_detector
-from support import PROB, cfg_options, read, run, same_weights, shrunk_demo, shrunk_dinov2
+from support import cfg_options, prob, read, same_weights, shrunk_demo, shrunk_dinov2
 
 from prob_owod import load_model
 from prob_owod.errors import InputError
@@ -139,10 +139,16 @@ def test_three_increments_with_random_exemplars_and_the_full_gaussian(scenes, tm
 
 
 def test_the_papers_model_runs_voc_10_10_on_photographs(shared, tmp_path):
-    options = {"train_cfg.max_epochs": 1, "image_scale": 0.06, "exemplars.budget_per_class": 1}
+    options = {
+        "train_cfg.max_epochs": 1,
+        "image_scale": 0.06,
+        "exemplars.budget_per_class": 1,
+        "model.encoder.num_layers": 1,
+        "model.decoder.num_layers": 2,
+    }
     data = ["--data-root", shared / "data/voc2007_sample"]
-    output = run(
-        PROB, "run", "prob-r50-in1k-voc-10+10", *data, "--work-dir", tmp_path, *cfg_options(options)
+    output = prob(
+        "run", "prob-r50-in1k-voc-10+10", *data, "--work-dir", tmp_path, *cfg_options(options)
     ).stdout
     assert "Protocol clean, 11-point AP50, 32 images" in output
     assert "Protocol paper" in output
@@ -150,4 +156,4 @@ def test_the_papers_model_runs_voc_10_10_on_photographs(shared, tmp_path):
     assert list(stages) == STAGES
     assert stages["t1-base"]["clean"]["unknown_recall"] is not None
     assert len(read(tmp_path / "t2-learn/memory.json")["images"]) == 20
-    shutil.rmtree(tmp_path)  # two gigabytes
+    shutil.rmtree(tmp_path)  # over a gigabyte

@@ -88,11 +88,18 @@ def test_the_manuals_program_gives_the_detectors_boxes(exported, tmp_path, monke
     assert names["about"]["thresholds"][-2:] == [0.35, 0.39]
 
 
-def test_the_papers_model(standin, tmp_path):
+def test_the_papers_model_with_the_full_gaussian(standin, tmp_path):
     torch.save(standin["checkpoint"](), tmp_path / "t2.pth")
     convert_checkpoint(tmp_path / "t2.pth", tmp_path / "model")
-    export_onnx(load_model(tmp_path / "model"), tmp_path / "model.onnx")
-    check_at_sizes(tmp_path / "model.onnx", load_model(tmp_path / "model"), [(1, 400, 300), (3, 203, 277)])
+    model = load_model(tmp_path / "model")
+    del model.encoder.layers[2:]  # equal layers only take longer to export
+    for stage in model.backbone.res_layers:
+        del getattr(model.backbone, stage)[2:]
+    gaussian = model.bbox_head.objectness
+    spread = torch.randn(256, 600, generator=torch.Generator().manual_seed(0))
+    gaussian.gaussian, gaussian.covariance = "full", spread.cov()
+    export_onnx(model, tmp_path / "model.onnx")
+    check_at_sizes(tmp_path / "model.onnx", model, [(1, 400, 300), (3, 203, 277)])
     resize = json.loads(
         session(tmp_path / "model.onnx").get_modelmeta().custom_metadata_map["preprocessing"]
     )["resize"]
@@ -111,12 +118,3 @@ def test_a_taught_model_that_works_in_tiles(tmp_path):
     model.cfg.test_dataloader.dataset.pipeline[1].scale = (168, 84)
     assert export_onnx(model, tmp_path / "model.onnx")["preprocessing"]["sides"] == "fixed"
     check_at_sizes(tmp_path / "model.onnx", model, [(1, 168, 84), (3, 168, 84)])
-
-
-def test_the_full_gaussian(finished_run, tmp_path):
-    model = load_model(finished_run)
-    gaussian = model.bbox_head.objectness
-    spread = torch.randn(64, 200, generator=torch.Generator().manual_seed(0))
-    gaussian.gaussian, gaussian.covariance = "full", spread.cov()
-    export_onnx(model, tmp_path / "model.onnx")
-    check_at_sizes(tmp_path / "model.onnx", model, [(2, 96, 80)])

@@ -13,7 +13,7 @@ import yaml
 from loopback import kept_in
 from mmengine import Config
 from mmengine.runner import Runner
-from support import PROB, REPOSITORY, cfg_options, on_two_ranks, read, refusal, run
+from support import PROB, REPOSITORY, cfg_options, on_two_ranks, prob, read, refusal, run
 
 from prob_owod import benchmark_tasks, config_path, load_model
 from prob_owod.engine.plain_config import inference_config
@@ -135,7 +135,7 @@ def test_a_bad_download_is_refused_and_leaves_nothing(release, server, tmp_path)
 
 def test_a_file_fetched_by_hand_fills_the_cache_and_mends_it(release, server, tmp_path):
     (tmp_path / "t2.pth").write_bytes(release)
-    cached = Path(run(PROB, "zoo", "get", NAME, "--from", tmp_path / "t2.pth").stdout.strip())
+    cached = Path(prob("zoo", "get", NAME, "--from", tmp_path / "t2.pth").stdout.strip())
     whole = cached.read_bytes()
     cached.write_bytes(whole[:-1])
     assert fetch_model(named_model(NAME), tmp_path / "t2.pth").stat().st_size == len(whole)

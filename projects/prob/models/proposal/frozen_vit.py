@@ -46,7 +46,9 @@ class FrozenViT(nn.Module):
         self.architecture, self.weights, self.out_indices = architecture, weights, list(out_indices)
         self.window = window
         with torch.device("meta"):
-            transformer: Any = timm.create_model(architecture, dynamic_img_size=True, num_classes=0)
+            transformer: Any = timm.create_model(
+                architecture, dynamic_img_size=True, num_classes=0, weight_init="skip"
+            )
         try:
             transformer.load_state_dict(safetensors.torch.load_file(download_weights(weights)), assign=True)
         except RuntimeError as error:
