@@ -97,12 +97,14 @@ def coco(data: Path, out: Path, *wanted: str) -> None:
         {image.path.name: image for image in read_annotations(data, "tune").images},
     )
     photos, crops = [by_name[photo["coco"]["file_name"]] for photo in page["photos"]], page["crops"]
+    corners = np.array([crop["coco"]["bbox"] for crop in crops])
+    corners[:, 2:] += corners[:, :2]
 
     anything = TaskClasses((), ())  # every object and crop has the one label
     boxes = Detections(
         np.array([crop["photo"] for crop in crops]),
         np.zeros(len(crops), int),
-        np.array([crop["box"] for crop in crops]),
+        corners,
         np.ones(len(crops)),
     )
     names = [*(item.name for photo in photos for item in photo.objects), ""]
@@ -123,7 +125,7 @@ def coco(data: Path, out: Path, *wanted: str) -> None:
         for index, crop in enumerate(crops):
             if index not in group or truth[index] == name:
                 objects[crop["photo"]].append(
-                    LabelledObject(name if index in group else UNKNOWN, crop["box"])
+                    LabelledObject(name if index in group else UNKNOWN, tuple(corners[index].tolist()))
                 )
         reviewed = [
             replace(photo, objects=tuple(items)) for photo, items in zip(photos, objects, strict=True)

@@ -113,6 +113,16 @@ def test_with_two_stages_a_duplicate_of_a_labelled_object_is_no_positive_for_unk
     assert (logits.grad[0, 0, :, -1] < 0).tolist() == rising
 
 
+@pytest.mark.parametrize(("variant", "each"), [("proposals", 3), ("both", 1), ("dino", 1)])
+def test_an_object_trains_several_proposals_only_without_refinement(variant, each):
+    model, (inputs, samples) = tiny_model(**VARIANTS[variant]), batch((2, 5))
+    seen = []
+    model.bbox_head.proposal_classifier.register_forward_hook(lambda *given: seen.append(given[2]))
+    loss = model(inputs, samples, mode="loss")["enc.loss_cls"]
+    rising = torch.autograd.grad(loss, seen)[0] < 0
+    assert rising.sum((1, 2)).tolist() == [2 * each, 5 * each]
+
+
 def test_a_softmax_loss_is_refused():
     with pytest.raises(InputError, match="use_sigmoid=True"):
         tiny_model(**{"model.bbox_head.loss_cls": {"type": "CrossEntropyLoss"}})

@@ -11,6 +11,28 @@ from .coco import PARTLY_LABELLED
 from .records import ImageRecord
 
 
+def coco_header(names: Sequence[str], info: dict[str, Any]) -> dict[str, Any]:
+    """All of a file but its images and boxes. Category ids count from 1, since CVAT reads 0 as no label."""
+    categories = [{"id": index, "name": name} for index, name in enumerate(names, start=1)]
+    return {"info": info, "licenses": [], "categories": categories}
+
+
+def coco_box(
+    box_id: int, image_id: int | str, label: int, box: Sequence[float], crowd: bool = False
+) -> dict[str, Any]:
+    """An entry of ``annotations``. ``box`` is x1 y1 x2 y2, and ``label`` indexes the file's names."""
+    x1, y1, x2, y2 = box
+    return {
+        "id": box_id,
+        "image_id": image_id,
+        "category_id": label + 1,
+        "bbox": [x1, y1, x2 - x1, y2 - y1],
+        "area": (x2 - x1) * (y2 - y1),
+        "iscrowd": int(crowd),
+        "segmentation": [],
+    }
+
+
 class CocoWriter:
     """Takes images and their boxes one at a time. Get one from ``writing_coco``."""
 
@@ -25,27 +47,14 @@ class CocoWriter:
         return self.images[-1]
 
     def add_box(self, label: int, box: Sequence[float], crowd: bool = False, **more: Any) -> None:
-        """To the last image. ``box`` is x1 y1 x2 y2, and ``label`` indexes the file's names."""
-        x1, y1, x2, y2 = box
-        self.boxes.append(
-            {
-                "id": self.boxes.length + 1,
-                "image_id": self.images[-1]["id"],
-                "category_id": label + 1,
-                "bbox": [x1, y1, x2 - x1, y2 - y1],
-                "area": (x2 - x1) * (y2 - y1),
-                "iscrowd": int(crowd),
-                "segmentation": [],
-                **more,
-            }
-        )
+        """A ``coco_box`` of the last image, with the keys ``more`` too."""
+        self.boxes.append(coco_box(self.boxes.length + 1, self.images[-1]["id"], label, box, crowd) | more)
 
 
 @contextmanager
 def writing_coco(path: Path, names: Sequence[str], info: dict[str, Any]) -> Iterator[CocoWriter]:
-    """The file is whole or absent. Category ids count from 1, since CVAT reads 0 as no label."""
-    categories = [{"id": index, "name": name} for index, name in enumerate(names, start=1)]
-    header = json.dumps({"info": info, "licenses": [], "categories": categories})
+    """The file is whole or absent."""
+    header = json.dumps(coco_header(names, info))
     with writing_atomically(path) as file:
         file.write(f'{header.removesuffix("}")}, "annotations": '.encode())
         with json_list(file) as boxes:

@@ -20,6 +20,8 @@ from ..training_step import TrainingStep
 _SMALL_BOX = (0, 0, -2, -2)  # around a reference point, which has no size of its own
 # Proposals crowd on the known objects. As positives for unknown, those duplicates would outrank real ones.
 _TWO_STAGE_DUPLICATE_IOU = 0.5
+# With one, and no refinement to move the boxes, about half of the demo's unknown objects get no query.
+_UNREFINED_PROPOSALS_PER_OBJECT = 3
 
 
 def _moved(references: Tensor, steps: Tensor) -> Tensor:
@@ -38,6 +40,7 @@ class PROBHead(OpenWorldHead):
         share_pred_layer: False, with box refinement, to give each decoder layer a regressor of its own.
         num_pred_layer: The number of decoder layers, and one more if there are two stages.
         as_two_stage: Whether the encoder proposes boxes. They have no class, so any object can be one.
+        proposals_per_object: How many of them an object trains. By default 1 with box refinement, else 3.
         config: The arguments of ``OpenWorldHead``; ``loss`` has the fields of ``SetCriterion``.
     """
 
@@ -49,6 +52,7 @@ class PROBHead(OpenWorldHead):
         share_pred_layer: bool = True,
         num_pred_layer: int = 6,
         as_two_stage: bool = False,
+        proposals_per_object: int | None = None,
         **config: Any,
     ) -> None:
         if as_two_stage:
@@ -60,6 +64,8 @@ class PROBHead(OpenWorldHead):
         self.earlier_regressors = nn.ModuleList(box_regressor(width) for _ in range(earlier_layers))
         if as_two_stage:
             self.proposal_classifier, self.proposal_regressor = nn.Linear(width, 1), box_regressor(width)
+        usual = _UNREFINED_PROPOSALS_PER_OBJECT if share_pred_layer else 1
+        self.proposals_per_object = proposals_per_object or usual
 
     @property
     def cls_branches(self) -> Sequence[nn.Module]:
@@ -107,7 +113,9 @@ class PROBHead(OpenWorldHead):
     def _proposal_losses(self, proposals: Proposals, targets: Targets) -> dict[str, Tensor]:
         criterion = replace(self.criterion, classes=None)
         logits, boxes = proposals.logits[None].float(), proposals.boxes[None].float()
-        targets = targets._replace(labels=torch.zeros_like(targets.labels))
+        targets = targets._replace(labels=torch.zeros_like(targets.labels)).repeated(
+            self.proposals_per_object
+        )
         return criterion.losses(logits, boxes, targets, criterion.match(logits, boxes, targets))
 
     def _denoising_losses(self, denoising: Denoising, targets: Targets) -> dict[str, Tensor]:

@@ -35,6 +35,11 @@ class Targets(NamedTuple):
             boxes[0].new_ones(len(boxes), 4) if sizes is None else sizes,
         )
 
+    def repeated(self, times: int) -> "Targets":
+        """Each object so many times, so that a one-to-one matching gives it that many queries."""
+        labels, boxes, confidences = (item.repeat_interleave(times, 1) for item in self[:3])
+        return Targets(labels, boxes, confidences, [times * count for count in self.counts], self.sizes)
+
 
 class Matches(NamedTuple):
     """Indices, each (pairs,): one entry for each matched pair of a query and an object."""

@@ -14,6 +14,7 @@ from PIL import Image, ImageOps
 
 from ...classes import TaskClasses
 from ...datasets.formats.coco import REVIEW_DESCRIPTION
+from ...datasets.formats.coco_writing import coco_box, coco_header
 from ...inference.results import ImageResult
 from ...models.taught.prototypes import around, inside
 from ...outputs import PICTURES, WRITTEN_BY
@@ -32,7 +33,7 @@ class _Crop(NamedTuple):
     score: float
     serial: int  # settles equal scores
     photo: int
-    box: list[float]
+    coco: dict[str, Any]
     picture: str
     appearance: np.ndarray
 
@@ -44,8 +45,8 @@ class Review:
         self.classes = classes
         self.photos: list[dict[str, Any]] = []
         self.crops: list[_Crop] = []  # a heap, with the least confident on top
-        self._unlisted: list[tuple] = []  # the photos and boxes of the rest
-        self._serials = count()
+        self._unlisted: list[dict[str, Any]] = []  # the rest, as entries of the saved file
+        self._serials = count(1)
 
     def add(
         self, image: dict[str, Any], path: Path, result: ImageResult, drawn: Image.Image | None = None
@@ -60,10 +61,12 @@ class Review:
             unknown.scores.tolist(), unknown.bboxes.tolist(), appearances, strict=True
         ):
             picture = thumbnail(result.pixels, box, _CROP_SIDE, _CROP_MARGIN)
-            crop = _Crop(score, next(self._serials), len(self.photos), box, picture, appearance.copy())
+            serial = next(self._serials)
+            entry = coco_box(serial, image["id"], 0, np.round(box, 1).tolist())
+            crop = _Crop(score, serial, len(self.photos), entry, picture, appearance.copy())
             heapq.heappush(self.crops, crop)
             if len(self.crops) > MOST_CROPS:
-                self._unlisted.append(heapq.heappop(self.crops)[2:4])
+                self._unlisted.append(heapq.heappop(self.crops).coco)
         self.photos.append(
             {
                 "coco": {**image, "path": str(path.absolute())},
@@ -83,20 +86,20 @@ class Review:
             np.array([crop.appearance for crop in crops]), np.array([crop.score for crop in crops])
         )
         content = {
-            "description": REVIEW_DESCRIPTION,
+            "header": coco_header([], {"description": REVIEW_DESCRIPTION}),
             "known": self.classes.known,
             "photos": self.photos,
             "crops": [
                 {
                     "photo": crop.photo,
-                    "box": np.round(crop.box, 1).tolist(),
+                    "coco": crop.coco,
                     "score": round(crop.score, 2),
                     "picture": crop.picture,
                 }
                 for crop in crops
             ],
             "groups": [rows.tolist() for rows in groups],
-            "unlisted": [{"photo": photo, "box": np.round(box, 1).tolist()} for photo, box in self._unlisted],
+            "unlisted": self._unlisted,
         }
         # The browser keeps the user's names under this key, which another run's page must not share.
         key = hashlib.sha256(repr((self.photos, content["groups"])).encode()).hexdigest()[:16]

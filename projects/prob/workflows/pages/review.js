@@ -1,6 +1,6 @@
 "use strict";
 const byId = (id) => document.getElementById(id);
-const { description, known, photos, crops, groups, unlisted, key } = JSON.parse(byId("content").textContent);
+const { header, known, photos, crops, groups, unlisted, key } = JSON.parse(byId("content").textContent);
 const UNKNOWN = "unknown";
 const PREVIEW = 20; // crops of a group that has no name yet
 const AT_A_TIME = 12; // groups or photos added when the end of the page comes near
@@ -34,9 +34,9 @@ function labelledBoxes() {
   const spelt = spellings();
   const listed = groups.flatMap((group, index) => {
     const name = spelt.get((names.get(index) ?? UNKNOWN).toLowerCase());
-    return group.filter((crop) => !dropped.has(crop)).map((crop) => ({ ...crops[crop], name }));
+    return group.filter((crop) => !dropped.has(crop)).map((crop) => ({ coco: crops[crop].coco, name }));
   });
-  return [...listed, ...unlisted.map((box) => ({ ...box, name: UNKNOWN }))];
+  return [...listed, ...unlisted.map((coco) => ({ coco, name: UNKNOWN }))];
 }
 
 function changed() {
@@ -47,25 +47,17 @@ function changed() {
   byId("save").disabled = !named.length;
 }
 
+// The entries come ready-made, and get only their categories here.
 function save() {
   const boxes = labelledBoxes();
   const classes = [...new Set(boxes.map((box) => box.name))];
-  const coco = {
-    info: { description },
-    licenses: [],
+  const file = {
+    ...header,
     categories: classes.map((name, index) => ({ id: index + 1, name })),
     images: photos.map((photo) => photo.coco),
-    annotations: boxes.map(({ photo, name, box: [x1, y1, x2, y2] }, index) => ({
-      id: index + 1,
-      image_id: photos[photo].coco.id,
-      category_id: classes.indexOf(name) + 1,
-      bbox: [x1, y1, x2 - x1, y2 - y1],
-      area: (x2 - x1) * (y2 - y1),
-      iscrowd: 0,
-      segmentation: [],
-    })),
+    annotations: boxes.map(({ coco, name }) => ({ ...coco, category_id: classes.indexOf(name) + 1 })),
   };
-  const href = URL.createObjectURL(new Blob([JSON.stringify(coco)], { type: "application/json" }));
+  const href = URL.createObjectURL(new Blob([JSON.stringify(file)], { type: "application/json" }));
   element("a", { href, download: "reviewed.json" }).click();
 }
 
