@@ -43,7 +43,7 @@ def score(model: str | Path, images: Sequence[ImageRecord], out: Path) -> None:
     """The metrics of the top 100, and the precision and recall of what `prob detect` shows."""
     detector = Detector(model)
     detector.model.feature_cache = FeatureCache(detector.model.backbone, out / "features")
-    classes = detector.model.classes
+    classes = TaskClasses.from_meta(detector.model.dataset_meta)
     raw, shown = zip(
         *((item.raw_instances, item.pred_instances) for item in predict_images(detector, images)), strict=True
     )
