@@ -27,12 +27,27 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 keep_freed_memory()
 
-LONGEST_FILES = ("test_demo", "test_faults", "test_export", "test_every_recipe", "test_own_data", "test_run")
+LONG_FILES = [
+    "demo",
+    "faults",
+    "own_data",
+    "export",
+    "every_recipe",
+    "run",
+    "ranks",
+    "attention_operator",
+    "detect_command",
+    "simulated_cuda",
+    "zoo",
+    "pseudo_labels",
+    "stock_workflow",
+]
 
 
 def pytest_collection_modifyitems(items):
     """Long files start first, so that the workers end together."""
-    items.sort(key=lambda item: item.path.stem not in LONGEST_FILES)
+    places = {f"test_{name}": place for place, name in enumerate(LONG_FILES)}
+    items.sort(key=lambda item: places.get(item.path.stem, len(places)))
 
 
 def pytest_runtest_setup():

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 _PROCESSES = multiprocessing.get_context("forkserver")
 _PROCESSES.set_forkserver_preload(
-    ["prob_owod.workflows.finetune.teach", "timm", "torch._dynamo", "numba.np.linalg"]
+    ["prob_owod.workflows.finetune.teach", "timm.optim", "torch._dynamo", "numba.np.linalg"]
 )
 _CHANGES = {"os.rename": 1, "os.remove": 0, "os.rmdir": 0, "os.mkdir": 0}  # which argument is the path
 

@@ -132,7 +132,8 @@ def test_steps_and_rates_follow_the_total_batch(scenes, tmp_path, total, batch, 
     assert max(group["lr"] for group in optimizer.param_groups) == pytest.approx(2e-3 * factor)
 
 
-def test_a_loop_by_iterations_accumulates_across_epochs(scenes, tmp_path):
+def test_a_loop_by_iterations_accumulates_across_epochs(scenes, tmp_path, monkeypatch):
+    monkeypatch.setattr("time.sleep", lambda seconds: None)  # MMEngine waits two between epochs
     loop = {"_delete_": True, "by_epoch": False, "max_iters": 12}
     runner = runner_of(
         with_total_batch(scenes, tmp_path, 16, 8),

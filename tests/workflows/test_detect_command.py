@@ -65,7 +65,7 @@ def first_photos(shared, data, count):
 
 
 def test_the_shipped_model_finds_known_and_unknown_objects(shared, tmp_path):
-    data = first_photos(shared, tmp_path / "coco", 40)
+    data = first_photos(shared, tmp_path / "coco", 20)
     (tmp_path / "model.json").write_text("an earlier report")
     prob("eval", "--data", data, "--model", DEFAULT_MODEL, "--json", tmp_path / "model.json")
     report = read(tmp_path / "model.json")

@@ -11,7 +11,7 @@ import pytest
 import torch
 from mmdet.apis import inference_detector
 from PIL import Image
-from support import PROB, cfg_options, detections, read, refusal, run, same_weights, sample, tiny_model
+from support import cfg_options, detections, prob, read, refusal, same_weights, sample, tiny_model
 
 from prob_owod import Detector, load_model
 from prob_owod.classes import TaskClasses
@@ -90,9 +90,7 @@ def trained(shapes, tmp_path_factory):
 def taught(trained, shapes, tmp_path_factory):
     folder = tmp_path_factory.mktemp("taught")
     data = labelled(shapes, folder / "data", slice(24), star="star", square="unknown")
-    result = run(
-        PROB, "teach", "--model", trained, "--data", data, "--out", folder / "model", *cfg_options(SHORT)
-    )
+    result = prob("teach", "--model", trained, "--data", data, "--out", folder / "model", *cfg_options(SHORT))
     (folder / "output.txt").write_text(result.stdout)
     assert "star (new)" in result.stdout and "WARNING" not in result.stdout
     shutil.rmtree(data)
