@@ -123,6 +123,11 @@ def test_an_object_trains_several_proposals_only_without_refinement(variant, eac
     assert rising.sum((1, 2)).tolist() == [2 * each, 5 * each]
 
 
+def test_a_number_of_proposals_is_refused_with_one_stage():
+    with pytest.raises(InputError, match="no effect without"):
+        tiny_model(**{"model.bbox_head.proposals_per_object": 2})
+
+
 def test_a_softmax_loss_is_refused():
     with pytest.raises(InputError, match="use_sigmoid=True"):
         tiny_model(**{"model.bbox_head.loss_cls": {"type": "CrossEntropyLoss"}})

@@ -9,6 +9,7 @@ from mmdet.models.layers import inverse_sigmoid
 from mmdet.registry import MODELS
 from torch import Tensor, nn
 
+from ...errors import NoEffectError
 from ..class_rows import PRIOR_LOGIT
 from ..head import OpenWorldHead, box_regressor, by_layer_name, start_regressor_at
 from ..losses.matching import denoising_matches
@@ -57,6 +58,8 @@ class PROBHead(OpenWorldHead):
     ) -> None:
         if as_two_stage:
             config["loss"] = {"duplicate_iou": _TWO_STAGE_DUPLICATE_IOU, **(config.get("loss") or {})}
+        elif proposals_per_object is not None:
+            raise NoEffectError("`proposals_per_object` would have no effect without `model.as_two_stage`.")
         super().__init__(**config)
         self.num_layers, self.as_two_stage = num_pred_layer - as_two_stage, as_two_stage
         self.num_classes, width = self.classifier.out_features, self.classifier.in_features
@@ -113,9 +116,8 @@ class PROBHead(OpenWorldHead):
     def _proposal_losses(self, proposals: Proposals, targets: Targets) -> dict[str, Tensor]:
         criterion = replace(self.criterion, classes=None)
         logits, boxes = proposals.logits[None].float(), proposals.boxes[None].float()
-        targets = targets._replace(labels=torch.zeros_like(targets.labels)).repeated(
-            self.proposals_per_object
-        )
+        targets = targets.repeated(self.proposals_per_object)
+        targets = targets._replace(labels=torch.zeros_like(targets.labels))
         return criterion.losses(logits, boxes, targets, criterion.match(logits, boxes, targets))
 
     def _denoising_losses(self, denoising: Denoising, targets: Targets) -> dict[str, Tensor]:
