@@ -28,7 +28,9 @@ DINOV2 = {
 }
 
 
-@pytest.mark.skipif(not torch.__version__.startswith("2.14."), reason="the simulator needs PyTorch 2.14")
+@pytest.mark.skipif(
+    not torch.__version__.startswith("2.16."), reason="the simulator is tried on PyTorch 2.16"
+)
 def test_every_workflow_runs(shared, tmp_path, monkeypatch):
     monkeypatch.delenv("TRITON_INTERPRET", raising=False)
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")

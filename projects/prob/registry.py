@@ -2,7 +2,7 @@
 
 from importlib import import_module
 
-from .compat.mmcv_ops import check_opencv
+from .compat.mmcv_ops import check_opencv, restore_find_loader
 
 _MODULES_THAT_REGISTER = (
     ".datasets.dataset",
@@ -27,5 +27,6 @@ _MODULES_THAT_REGISTER = (
 )
 
 check_opencv()
+restore_find_loader()
 for _module in _MODULES_THAT_REGISTER:
     import_module(_module, __package__)

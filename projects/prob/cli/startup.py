@@ -1,5 +1,6 @@
 """What a command that runs a model does first."""
 
+import atexit
 import gc
 import sys
 from collections.abc import Sequence
@@ -17,7 +18,8 @@ def import_mmdetection(own_modules: Sequence[str] | None = None) -> None:
     with no_collection(), redirect_stdout(sys.stderr):  # the onedl fork prints as it is imported
         from .. import registry  # noqa: F401
 
-        gc.freeze()  # spares every later collection, and the one at exit, the libraries' million objects
+        gc.freeze()  # spares every later collection the libraries' million objects
+    atexit.register(gc.unfreeze)  # or Triton reports its frozen objects as leaks
     for module in own_modules or ():
         _import_own(module)
 

@@ -4,7 +4,8 @@ import sys
 from collections.abc import Callable
 from importlib.abc import Loader, MetaPathFinder
 from importlib.machinery import ModuleSpec
-from types import ModuleType
+from importlib.util import find_spec
+from types import ModuleType, SimpleNamespace
 from typing import Any, NoReturn
 
 from ..errors import InputError
@@ -38,6 +39,13 @@ class _MissingOpsFinder(MetaPathFinder, Loader):
 def allow_missing_mmcv_ops() -> None:
     """Let ``mmdet.models`` import without compiled ops. Asked last, so real ones always win."""
     sys.meta_path.append(_MissingOpsFinder())
+
+
+def restore_find_loader() -> None:
+    """MMEngine looks for mmcv's ops with ``pkgutil.find_loader``, which Python 3.14 removed."""
+    from mmengine.utils.dl_utils import misc
+
+    misc.pkgutil = SimpleNamespace(find_loader=find_spec)
 
 
 def check_opencv() -> None:

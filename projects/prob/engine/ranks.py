@@ -4,15 +4,13 @@ import atexit
 import gc
 import os
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from mmengine.dist import broadcast_object_list, init_dist, is_distributed, is_main_process
 
 from ..compat.devices import init_dist_on_cpus
 from ..errors import InputError
-
-Result = TypeVar("Result")
 
 
 def launcher() -> str:
@@ -40,7 +38,7 @@ def _leave_ranks() -> None:
     torch.distributed.destroy_process_group()
 
 
-def by_first_rank(work: Callable[[], Result]) -> Result:
+def by_first_rank[Result](work: Callable[[], Result]) -> Result:
     """Rank 0 does the work, and every rank gets its result or its refusal."""
     outcome: list[Any] = [None, None]
     if is_main_process():

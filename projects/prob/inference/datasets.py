@@ -1,7 +1,6 @@
 """Run a model over a dataset."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from typing import TypeVar
 
 import numpy as np
 from rich.console import Console
@@ -13,10 +12,8 @@ from ..evaluation.matching import Detections
 from .detector import Detector
 from .results import ImageResult
 
-Item = TypeVar("Item")
 
-
-def tracked(items: Iterable[Item], task: str, total: int | None = None) -> Iterable[Item]:
+def tracked[Item](items: Iterable[Item], task: str, total: int | None = None) -> Iterable[Item]:
     """With a progress bar on a terminal."""
     console = Console(stderr=True)
     return track(items, task, total, console=console, transient=True, disable=not console.is_terminal)

@@ -2,13 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
-from typing import Any, TypeVar
+from typing import Any, Self
 
 import numpy as np
 
 from ..classes import TaskClasses
-
-Settings = TypeVar("Settings", bound="InferenceSettings")
 
 
 @dataclass(frozen=True)
@@ -33,7 +31,7 @@ class InferenceSettings:
         return [item.name for item in fields(cls)]
 
     @classmethod
-    def of(cls: type[Settings], test_cfg: Mapping[str, Any] | None) -> Settings:
+    def of(cls, test_cfg: Mapping[str, Any] | None) -> Self:
         """From ``model.test_cfg``. Other keys are left to a user's own head."""
         return cls(**{key: value for key, value in (test_cfg or {}).items() if key in cls.names()})
 

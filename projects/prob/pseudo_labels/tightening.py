@@ -22,7 +22,7 @@ def tighten(image: np.ndarray, boxes: np.ndarray, margin: int, tail: float = 0.0
         near = colours[max(top - margin, 0) : bottom + margin, max(left - margin, 0) : right + margin]
         within, around = (np.bincount(part.ravel(), minlength=np.prod(_BINS)) for part in (inside, near))
         around -= within
-        own, other = within / inside.size, around / max(around.sum(), 1)
+        own, other = within / inside.size, around / (around.sum() or 1)
         evidence = (((own - other).clip(min=0) / (own + other + 1e-9)) ** 2)[inside]
         if evidence.any():
             for axis, start in enumerate((left, top)):

@@ -5,7 +5,6 @@ import os
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
-from typing import TypeVar
 
 from ...errors import InputError
 from ...files import file_digest
@@ -13,7 +12,6 @@ from ..formats.records import ImageRecord, Problem
 from .pixels import decoded_size, unread_pages
 
 _AT_A_TIME = 1024  # so that Ctrl-C, or the first problem, need not wait for the rest
-Result = TypeVar("Result")
 
 
 def image_problems(images: Iterable[ImageRecord]) -> Iterator[Problem]:
@@ -26,7 +24,9 @@ def checked_digest(images: Iterable[ImageRecord]) -> str:
     return hashlib.sha256(b"".join(_for_each(_checked_digest, images))).hexdigest()
 
 
-def _for_each(work: Callable[[ImageRecord], Result], images: Iterable[ImageRecord]) -> Iterator[Result]:
+def _for_each[Result](
+    work: Callable[[ImageRecord], Result], images: Iterable[ImageRecord]
+) -> Iterator[Result]:
     remaining = iter(images)
     with ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as pool:
         while batch := list(islice(remaining, _AT_A_TIME)):

@@ -1,6 +1,6 @@
 """Put the fast layers into a model that is already built."""
 
-from typing import Any, TypeVar
+from typing import Any
 
 from mmcv.cnn import Linear
 from mmcv.cnn.bricks.transformer import FFN
@@ -10,8 +10,6 @@ from torch import nn
 
 from .layers import DeformableAttention, FastFFN, FastLinear
 from .resnet import FastBottleneck, FastResNet
-
-Model = TypeVar("Model", bound=nn.Module)
 
 _FAST_TYPES: dict[type, Any] = {
     MultiScaleDeformableAttention: DeformableAttention,
@@ -23,7 +21,7 @@ _FAST_TYPES: dict[type, Any] = {
 }
 
 
-def accelerate(model: Model) -> Model:
+def accelerate[Model: nn.Module](model: Model) -> Model:
     """Run any MMDetection model's deformable attention, FFNs, linear layers and ResNet on our operators.
 
     Only the layers' types change, in place. Parameters, their names and their initialisation stay, so
