@@ -2,6 +2,8 @@
 
 import argparse
 import logging
+import multiprocessing
+import os
 import warnings
 
 import torch
@@ -28,6 +30,9 @@ if __name__ == "__main__":
         parser.error(f"there is no section {strays.pop()}")
     warnings.simplefilter("ignore")
     logging.disable(logging.WARNING)  # or the exporter's notes would break the tables
+    if arguments.device == "cuda":  # where a process's imports take longer than its measurement
+        os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"] = "1"  # the usual check leaves CUDA unusable after a fork
+        multiprocessing.set_forkserver_preload([model.__name__])
     where = (
         torch.cuda.get_device_name() if arguments.device == "cuda" else f"{torch.get_num_threads()} threads"
     )
