@@ -56,6 +56,10 @@ def pytest_runtest_setup():
     gc.freeze()
 
 
+def pytest_unconfigure():
+    gc.unfreeze()  # or Triton reports its frozen objects as leaks
+
+
 @pytest.fixture(scope="session", autouse=True)
 def own_feature_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:

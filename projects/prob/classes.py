@@ -5,12 +5,10 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TypeVar
 
 from .errors import InputError
 
 UNKNOWN = "unknown"
-Value = TypeVar("Value")
 
 
 def class_name(text: str) -> str:
@@ -88,7 +86,7 @@ class TaskClasses:
         """The known classes' part of anything that has one entry for each label."""
         return slice(len(self.known))
 
-    def by_label(self, known: Iterable[Value], unknown: Value) -> list[Value]:
+    def by_label[Value](self, known: Iterable[Value], unknown: Value) -> list[Value]:
         """One value for each label, from those of the known classes and that of unknown."""
         return [*known, unknown]
 

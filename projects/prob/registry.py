@@ -22,6 +22,7 @@ _MODULES_THAT_REGISTER = (
     ".models.deformable.head",
     ".models.proposal.frozen_vit",
     ".models.proposal.neck",
+    ".models.proposal.weighed_head",
     ".models.taught.detector",
     ".zoo.loading",
 )

@@ -13,6 +13,7 @@ from prob_owod import load_model
 from prob_owod.config_files import recipe_names
 from prob_owod.engine.checkpoints import load_from_path
 from prob_owod.evaluation.published import published_row
+from prob_owod.pseudo_labels.label_file import photo_key, write_labels
 from prob_owod.workflows.run.planning import plan_stages
 from prob_owod.workflows.run.recipe import load_recipe
 from prob_owod.workflows.run.stages import format_results, run_recipe
@@ -37,6 +38,12 @@ SMALL_R50 = {
 }
 
 
+def labels_for(miniature):
+    labels = torch.tensor([[0.6, 0.6, 0.9, 0.9]]), torch.tensor([0.5])
+    write_labels(miniature / "unknown.npz", {photo_key(path): labels for path in miniature.rglob("*.jpg")})
+    return miniature / "unknown.npz"
+
+
 def shrunk(name, miniature):
     options = {**BRIEF, **(SMALL_DINOV2 if "dinov2" in name else SMALL_R50)}
     if name.endswith("overfit"):
@@ -45,6 +52,8 @@ def shrunk(name, miniature):
         options["model.dn_cfg.group_cfg.num_dn_queries"] = 10
     if name.endswith("compiled"):
         options["custom_hooks.0.backend"] = "eager"
+    if "mosaics" in str(load_recipe(name)["train_dataloader"]):
+        options |= {"pseudo_labels.path": str(labels_for(miniature)), "train_dataloader.batch_size": 4}
     lists = {"id_lists.folder": str(miniature / "lists"), "id_lists.published": False}
     return {**options, **lists, "data_root": str(miniature)}
 

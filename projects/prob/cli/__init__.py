@@ -8,7 +8,7 @@ import typer
 
 from ..errors import InputError
 from ..process import lift_pillows_limit
-from . import check, demo, detect, evaluate, export, options, run, teach, train, zoo
+from . import check, demo, detect, evaluate, export, options, pseudo_label, run, teach, train, zoo
 
 app = typer.Typer(
     help="PROB: detect known objects, flag unknown ones, and learn them later.",
@@ -23,6 +23,7 @@ app.command("train")(train.train)
 app.command("teach")(teach.teach)
 app.command("demo")(demo.demo)
 app.command("run")(run.run)
+app.command("pseudo-label")(pseudo_label.pseudo_label)
 app.command("eval")(evaluate.evaluate)
 app.command("check")(check.check)
 app.command("export")(export.export)

@@ -10,6 +10,13 @@ from ..errors import InputError
 GAUSSIANS = ("diagonal", "full", "identity")
 
 
+def _embedding(width: int, embedding_dims: int, start: float = 1.7) -> nn.Sequential:
+    """Untrained, it puts every query about ``start`` from the centre along each axis, as background is."""
+    last = nn.Linear(width // 2, embedding_dims)
+    nn.init.constant_(last.bias, start)
+    return nn.Sequential(nn.Linear(width, width // 2), nn.GELU(), last)
+
+
 @MODELS.register_module()
 class ProbObjectnessHead(nn.Module):
     """The squared Mahalanobis distance of each query from a Gaussian fitted to all queries.
@@ -24,6 +31,8 @@ class ProbObjectnessHead(nn.Module):
         eps: Added to the variances of ``diagonal``.
         shrinkage: The share of the mean variance added to the diagonal of ``full``. Queries leave a
             LayerNorm, so without it their covariance is singular.
+        embedding_dims: If given, two learned layers first take the queries to this width, which is then D.
+            With ``identity``, the last layer's bias and weights are the Gaussian's mean and whitening.
     """
 
     mean: Tensor
@@ -37,12 +46,15 @@ class ProbObjectnessHead(nn.Module):
         momentum: float = 0.1,
         eps: float = 1e-5,
         shrinkage: float = 0.01,
+        embedding_dims: int | None = None,
     ) -> None:
         super().__init__()
         if gaussian not in GAUSSIANS:
             raise InputError(f"`gaussian` is {gaussian!r}; choose one of {GAUSSIANS}.")
         if shrinkage <= 0:
             raise InputError(f"`shrinkage` is {shrinkage}; it must be above 0 to invert the covariance.")
+        self.embedding = _embedding(embed_dims, embedding_dims) if embedding_dims else nn.Identity()
+        embed_dims = embedding_dims or embed_dims
         self.embed_dims, self.gaussian, self.temperature = embed_dims, gaussian, temperature
         self.momentum, self.eps, self.shrinkage = momentum, eps, shrinkage
         if gaussian != "identity":
@@ -52,7 +64,7 @@ class ProbObjectnessHead(nn.Module):
     def forward(self, queries: Tensor) -> Tensor:
         """(..., D) to float32 distances (...). In training, each call moves the Gaussian one step."""
         with torch.autocast(queries.device.type, enabled=False):
-            whitened = queries.float().reshape(-1, self.embed_dims)
+            whitened = self.embedding(queries.float()).reshape(-1, self.embed_dims)
             if self.gaussian == "diagonal":
                 whitened = self._whiten_diagonal(whitened)
             elif self.gaussian == "full":
@@ -61,7 +73,11 @@ class ProbObjectnessHead(nn.Module):
 
     def objectness(self, distance: Tensor) -> Tensor:
         """From distances to probabilities of the same shape."""
-        return torch.exp(-self.temperature * distance / self.embed_dims)
+        return self.log_objectness(distance).exp()
+
+    def log_objectness(self, distance: Tensor) -> Tensor:
+        """Their logarithms."""
+        return -self.temperature * distance / self.embed_dims
 
     def _whiten_diagonal(self, queries: Tensor) -> Tensor:
         if self.training:

@@ -15,6 +15,7 @@ class Proposals(NamedTuple):
     logits: Tensor  # (batch, cells, K + 1), or (batch, cells, 1) if they have no class
     boxes: Tensor  # (batch, cells, 4)
     anchors: Tensor | None = None  # (batch, cells, 4), the boxes that they started from
+    distances: Tensor | None = None  # (batch, cells), if they have an objectness
 
 
 class Denoising(NamedTuple):

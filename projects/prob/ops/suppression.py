@@ -1,10 +1,12 @@
 """Non-maximum suppression of a batch, with results of a fixed size, so that a model can be exported."""
 
 import torch
+from mmdet.structures.bbox import bbox_overlaps
 from torch import Tensor
 from torchvision.ops import nms
 
 _BEHIND_ALL = 2**30
+_MOST_PAIRS = 2**25  # of boxes, whose overlaps are in memory at a time
 
 
 def nms_indices(boxes: Tensor, max_iou: float, count: int) -> tuple[Tensor, Tensor]:
@@ -25,6 +27,20 @@ def operator(boxes: Tensor, max_iou: float) -> Tensor:
     falling = -torch.arange(boxes.shape[1]).to(boxes)
     for image, candidates in enumerate(boxes):
         kept[image, nms(candidates, falling, max_iou)] = True
+    return kept
+
+
+@operator.register_kernel("cuda")
+def keeps_at_once(boxes: Tensor, max_iou: float) -> Tensor:
+    """The same for many images together (Zheng et al., 2021). A GPU would wait after each single one."""
+    images = max(_MOST_PAIRS // max(boxes.shape[1], 1) ** 2, 1)
+    beats = torch.cat([bbox_overlaps(some, some, eps=1e-12) > max_iou for some in boxes.split(images)]).triu(
+        1
+    )
+    kept = beats.new_ones(boxes.shape[:2])
+    # Each round settles at least one more box, and in practice a dozen settle all.
+    while not (left := ~(beats & kept[..., None]).any(1)).equal(kept):
+        kept = left
     return kept
 
 

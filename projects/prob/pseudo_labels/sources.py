@@ -17,6 +17,7 @@ from torchvision.ops import nms
 
 from ..errors import InputError, registered
 from .discovery import discover_objects
+from .label_file import photo_key, read_labels
 from .tightening import tighten
 
 PSEUDO_LABEL_SOURCES = Registry("pseudo-label source", scope="prob_owod")
@@ -36,7 +37,7 @@ class TrainingImage:
     size: tuple[int, int]
     pixels: np.ndarray
     known_boxes: Tensor
-    frozen_features: tuple[Tensor, ...] | None = None
+    frozen_features: Callable[[], tuple[Tensor, ...]] | None = None
 
     @property
     def features(self) -> Tensor:
@@ -45,7 +46,7 @@ class TrainingImage:
             raise InputError(
                 "This source of `pseudo_labels` reads the backbone's features, so needs a frozen backbone."
             )
-        return self.frozen_features[-1][0]
+        return self.frozen_features()[-1][0]
 
 
 Source = Callable[[TrainingImage], tuple[Tensor, Tensor]]
@@ -97,3 +98,28 @@ class FeatureClusters:
             highest_overlap(tight, known) < self.same_object_iou
         )  # a loose box may have closed on a known one
         return tight[new] * scale, confidences[kept[new]]
+
+
+@PSEUDO_LABEL_SOURCES.register_module("file")
+class LabelFile:
+    """Labels that were made beforehand.
+
+    Args:
+        path: Their file, or the name of one in the zoo.
+        unknown_per_image: The most labels taken for one image, the surest first.
+    """
+
+    def __init__(self, path: str, unknown_per_image: int = 60) -> None:
+        shipped = Path(__file__).parents[1] / "zoo" / f"{path}.npz"
+        self.path, self.unknown_per_image = path, unknown_per_image
+        self.labels = read_labels(shipped if shipped.is_file() else Path(path).expanduser())
+
+    def __call__(self, image: TrainingImage) -> tuple[Tensor, Tensor]:
+        if (key := photo_key(image.path)) not in self.labels:
+            raise InputError(
+                f"{self.path} has no pseudo-labels for {image.path}. For other photos, make a file with "
+                "`prob pseudo-label`."
+            )
+        boxes, confidences = self.labels[key]
+        best = confidences.argsort(descending=True, stable=True)[: self.unknown_per_image]
+        return boxes[best] * torch.tensor(image.size * 2), confidences[best]

@@ -1,5 +1,6 @@
 """Label what a stage's own labels leave out, before its training starts."""
 
+from functools import cache, partial
 from typing import Any
 
 import torch
@@ -68,10 +69,10 @@ class PseudoLabelHook(Hook):
             known = torch.tensor([item.box for item in record.objects if not item.crowd]).reshape(-1, 4)
             pixels = batch["inputs"][0].permute(1, 2, 0).contiguous().numpy()
             batch = model.data_preprocessor(batch)
-            features = model.backbone_features(batch["inputs"]) if is_frozen else None
+            features = cache(partial(model.backbone_features, batch["inputs"])) if is_frozen else None
             labels = found[record.id] = []
             if teacher:
-                seen = features if is_shared and features else teacher.backbone_features(batch["inputs"])
+                seen = features() if is_shared and features else teacher.backbone_features(batch["inputs"])
                 (predicted,) = teacher.predict_from_features(seen, batch["data_samples"])
                 labels += self._old_objects(predicted.cpu(), teacher.classes, known)
             if self.source:

@@ -93,16 +93,27 @@ class OneToManyCriterion(Criterion):
         wanted = self.class_targets(logits, targets, matches, iou * confidences, unknown_queries)
         counted = (wanted > 0) | ~self._may_be_unlabelled(boxes.detach(), targets, crowds) if crowds else None
         weights = confidences * iou.sqrt()
-        sums = {
-            "loss_cls": self.class_loss(logits, wanted, counted),
-            **self.box_losses(
-                boxes, targets, matches, weights.where(is_known, self.unknown_weight * weights)
-            ),
-        }
-        if distances is not None:
-            sums["loss_obj"] = self.objectness_loss(distances, matches, weights * is_known)
+        sums = self.score_losses(logits, distances, wanted, counted, matches, weights * is_known)
+        sums |= self.box_losses(
+            boxes, targets, matches, weights.where(is_known, self.unknown_weight * weights)
+        )
         known_objects = reduce_mean((targets.confidences * self._is_known(targets)).sum()).clamp(min=1)
         return {name: total / (self.matches_per_object * known_objects) for name, total in sums.items()}
+
+    def score_losses(
+        self,
+        logits: Tensor,
+        distances: Tensor | None,
+        wanted: Tensor,
+        counted: Tensor | None,
+        matches: Matches,
+        known_weights: Tensor,
+    ) -> dict[str, Tensor]:
+        """``loss_cls`` and ``loss_obj``, summed. ``known_weights``, (pairs,), are 0 for unknown objects."""
+        sums = {"loss_cls": self.class_loss(logits, wanted, counted)}
+        if distances is not None:
+            sums["loss_obj"] = self.objectness_loss(distances, matches, known_weights)
+        return sums
 
     def _is_known(self, targets: Targets) -> Tensor:
         return targets.labels != self.classes.unknown_label

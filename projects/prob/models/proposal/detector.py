@@ -11,7 +11,7 @@ from ..class_rows import with_classes
 from ..detector import Maps, OpenWorldDetector, Samples
 from ..outputs import DecoderOutputs
 from .decoder import ProposalDecoder
-from .head import ProposalHead
+from .head import BaseProposalHead
 
 
 @MODELS.register_module()
@@ -22,12 +22,12 @@ class ProposalDETR(OpenWorldDetector):
 
     Args:
         decoder: The config of a ``ProposalDecoder``.
-        bbox_head: The config of a ``ProposalHead``.
+        bbox_head: The config of an ``OverlapHead``.
         num_queries: How many proposals the decoder refines.
         config: ``backbone``, ``neck``, ``train_cfg``, ``test_cfg``, and those of ``OpenWorldDetector``.
     """
 
-    bbox_head: ProposalHead
+    bbox_head: BaseProposalHead
 
     def _init_architecture(  # type: ignore[override]
         self,

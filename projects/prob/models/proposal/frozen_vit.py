@@ -29,10 +29,16 @@ class FrozenViT(nn.Module):
         out_indices: The blocks, from 0.
         window: A larger image goes through in tiles of at most so many patches a side, so that its cost
             grows with its area and not with the square of that.
+        with_pixels: Whether the images themselves come first among the maps, for a neck that reads them.
     """
 
     def __init__(
-        self, architecture: str, weights: str, out_indices: Sequence[int], window: int | None = None
+        self,
+        architecture: str,
+        weights: str,
+        out_indices: Sequence[int],
+        window: int | None = None,
+        with_pixels: bool = False,
     ) -> None:
         import timm  # takes a second, which other backbones need not wait
 
@@ -44,7 +50,7 @@ class FrozenViT(nn.Module):
                 f"`weights` is {weights!r}; it must be hf://OWNER/NAME@COMMIT, with all 40 digits."
             )
         self.architecture, self.weights, self.out_indices = architecture, weights, list(out_indices)
-        self.window = window
+        self.window, self.with_pixels = window, with_pixels
         with torch.device("meta"):
             transformer: Any = timm.create_model(
                 architecture, dynamic_img_size=True, num_classes=0, weight_init="skip"
@@ -60,7 +66,8 @@ class FrozenViT(nn.Module):
 
     def extra_repr(self) -> str:
         tiles = f", tiles of {self.window}" if self.window else ""
-        return f"{self.architecture}, {self.weights}, blocks {self.out_indices}{tiles}"
+        pixels = ", pixels" * self.with_pixels
+        return f"{self.architecture}, {self.weights}, blocks {self.out_indices}{tiles}{pixels}"
 
     def _apply(self, fn: Callable, recurse: bool = True) -> "FrozenViT":
         self.transformer._apply(fn, recurse)
@@ -82,7 +89,7 @@ class FrozenViT(nn.Module):
         size = tuple(side + -side % self.patch for side in images.shape[2:])
         if size != images.shape[2:]:
             images = nn.functional.interpolate(images, size, mode="bilinear")
-        maps = self._in_tiles(images)
+        maps = [*[images] * self.with_pixels, *self._in_tiles(images)]
         return tuple(
             item.to(working_dtype(images)).contiguous(memory_format=torch.channels_last) for item in maps
         )

@@ -110,3 +110,48 @@ class PatchPyramid(nn.Module):
                 cells = cells + functional.interpolate(outputs[0], cells.shape[1:3]).permute(0, 2, 3, 1)
             outputs.insert(0, block(cells).permute(0, 3, 1, 2))
         return tuple(outputs)
+
+
+@MODELS.register_module()
+class DetailPyramid(PatchPyramid):
+    """A ``PatchPyramid`` below which lies a level of twice the resolution, which also sees the pixels.
+
+    The first input map is the image. ``num_outs`` counts the fine level.
+
+    Args:
+        pixel_channels: The widths of the two convolutions on the pixels.
+    """
+
+    def __init__(
+        self,
+        in_channels: Sequence[int],
+        out_channels: int,
+        num_outs: int = 4,
+        pixel_channels: Sequence[int] = (24, 64),
+        window: int = 7,
+        dropout: float = 0.0,
+    ) -> None:
+        super().__init__(in_channels, out_channels, num_outs - 1, window, dropout)
+        first, second = pixel_channels
+        self.stem = nn.Sequential(
+            nn.Conv2d(3, first, 4, stride=4, bias=False),
+            nn.BatchNorm2d(first),
+            nn.ReLU(),
+            nn.Conv2d(first, second, 4, stride=2, padding=1, bias=False),
+            nn.BatchNorm2d(second),
+            nn.ReLU(),
+        )
+        self.detail = nn.Linear(second, out_channels)
+        self.quarters = nn.Linear(out_channels, 4 * out_channels)
+        self.fine = _Block(out_channels)
+
+    def forward(self, maps: Sequence[Tensor]) -> tuple[Tensor, ...]:
+        levels = super().forward(maps[1:])
+        cells = levels[0].permute(0, 2, 3, 1)
+        batch, rows, columns, width = cells.shape
+        quarters = self.quarters(cells).view(batch, rows, columns, 2, 2, width) + cells[:, :, :, None, None]
+        cells = quarters.transpose(2, 3).reshape(batch, 2 * rows, 2 * columns, width)
+        # No stride of 2 divides a patch of 14 pixels more than once.
+        pixels = functional.interpolate(maps[0], (16 * rows, 16 * columns), mode="bilinear")
+        cells = self.fine(cells + self.detail(self.stem(pixels).permute(0, 2, 3, 1)))
+        return (cells.permute(0, 3, 1, 2), *levels)

@@ -220,7 +220,7 @@ def _set_data(config: dict, recipe: dict, tasks: list[list[str]], train_view: di
         config["scoring_pipeline"] = _scaled(config["scoring_pipeline"], recipe.get("image_scale", 1))
     for key, view in views.items():
         if loader := config.get(key):
-            loader["dataset"] = _scaled(loader["dataset"], recipe.get("image_scale", 1))
+            loader.update(_scaled(loader, recipe.get("image_scale", 1)))
             dataset = unwrapped(loader["dataset"])
             data_root = Path(dataset.get("data_root", recipe["data_root"])).expanduser().absolute()
             dataset.update(view, tasks=tasks, data_root=str(data_root))
@@ -233,7 +233,7 @@ def _set_data(config: dict, recipe: dict, tasks: list[list[str]], train_view: di
 
 
 def _scaled(value: Any, factor: float, in_pixels: bool = False) -> Any:
-    """A dataset's config with every size in pixels multiplied by ``factor``."""
+    """A config with every size in pixels multiplied by ``factor``."""
     if isinstance(value, dict):
         return {key: _scaled(item, factor, key in _PIXEL_KEYS) for key, item in value.items()}
     if isinstance(value, list | tuple):
