@@ -13,7 +13,7 @@ model = dict(
     ),
     test_cfg=dict(vote_iou=0.6),
 )
-pseudo_labels = dict(_delete_=True, source="file", path="voc2007-trainval-unknown")
+pseudo_labels = dict(_delete_=True, source="file", path="voc2007-unknown.npz")  # from `prob pseudo-label`
 stages = dict(base=dict(epochs=24, lr=3e-3, warmup_steps=100))
 
 # No view comes twice, so there is nothing to cache.

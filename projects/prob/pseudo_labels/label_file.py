@@ -46,6 +46,8 @@ def read_labels(path: Path) -> dict[str, Labels]:
                 for key, unit in (("boxes", _STEPS), ("confidences", _LEVELS))
             )
     except (OSError, ValueError, KeyError, zipfile.BadZipFile) as error:
-        raise InputError(f"{path} is no file of pseudo-labels: {error}") from error
+        raise InputError(
+            f"{path} is no file of pseudo-labels ({error}). `prob pseudo-label` makes one."
+        ) from error
     check_format_version(path, version, FORMAT_VERSION)
     return dict(zip(photos, zip(boxes, confidences, strict=True), strict=True))

@@ -105,14 +105,13 @@ class LabelFile:
     """Labels that were made beforehand.
 
     Args:
-        path: Their file, or the name of one in the zoo.
+        path: Their file, from ``prob pseudo-label``.
         unknown_per_image: The most labels taken for one image, the surest first.
     """
 
     def __init__(self, path: str, unknown_per_image: int = 60) -> None:
-        shipped = Path(__file__).parents[1] / "zoo" / f"{path}.npz"
         self.path, self.unknown_per_image = path, unknown_per_image
-        self.labels = read_labels(shipped if shipped.is_file() else Path(path).expanduser())
+        self.labels = read_labels(Path(path).expanduser())
 
     def __call__(self, image: TrainingImage) -> tuple[Tensor, Tensor]:
         if (key := photo_key(image.path)) not in self.labels:
