@@ -11,7 +11,8 @@ model = dict(
         objectness=dict(gaussian="identity", embedding_dims=16, temperature=1.3),
         loss=dict(cls_weight=4.0, objectness_weight=2.0),
     ),
-    test_cfg=dict(vote_iou=0.6),
+    # The thresholds have the best F1 after a training at a reduced size.
+    test_cfg=dict(vote_iou=0.6, known_threshold=0.26, unknown_threshold=0.3),
 )
 pseudo_labels = dict(_delete_=True, source="file", path="voc2007-unknown.npz")  # from `prob pseudo-label`
 stages = dict(base=dict(epochs=24, lr=3e-3, warmup_steps=100))

@@ -52,7 +52,7 @@ def shrunk(name, miniature):
         options["model.dn_cfg.group_cfg.num_dn_queries"] = 10
     if name.endswith("compiled"):
         options["custom_hooks.0.backend"] = "eager"
-    if "mosaics" in str(load_recipe(name)["train_dataloader"]):
+    if "dinov2" in name and "path" in load_recipe(name)["pseudo_labels"]:
         options |= {"pseudo_labels.path": str(labels_for(miniature)), "train_dataloader.batch_size": 4}
     lists = {"id_lists.folder": str(miniature / "lists"), "id_lists.published": False}
     return {**options, **lists, "data_root": str(miniature)}

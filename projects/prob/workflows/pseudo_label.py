@@ -62,8 +62,10 @@ def pseudo_label(annotations: Annotations, out: Path, asked: Sequence[str], poin
     if out.exists():
         raise InputError(f"{out} exists. Name another file, or delete it.")
     classes = chosen_classes(annotations, asked)
+    for note in annotations.check(classes):
+        print(f"note: {note}", flush=True)
     describe = Describer(Segmenter(device, points), load_model(DEFAULT_MODEL, device).backbone)
-    work = cache_folder("segments") / name_digest(f"{out.absolute()} {points}")
+    work = cache_folder("segments") / name_digest(f"{annotations.source.absolute()} {classes} {points}")
     work.mkdir(mode=0o700, parents=True, exist_ok=True)  # features tell what the photos show
     photos = [_cues(image, classes, describe, work) for image in tracked(annotations.images, "Segmenting")]
     labels = ranked_labels(photos, evidence(photos))

@@ -40,11 +40,8 @@ class OverlapCriterion(OneToManyCriterion):
         matches: Matches,
         known_weights: Tensor,
     ) -> dict[str, Tensor]:
-        log_objectness, overlap, unknown = (
-            -cast(Tensor, distances),
-            wanted.amax(-1),
-            self.classes.unknown_label,
-        )
+        log_objectness, overlap = -cast(Tensor, distances), wanted.amax(-1)
+        unknown = self.classes.unknown_label
         counted = torch.ones_like(wanted, dtype=torch.bool) if counted is None else counted
         is_known = torch.arange(wanted.shape[-1], device=wanted.device) != unknown
         scores = logit_of(log_objectness[..., None] + functional.logsigmoid(logits))

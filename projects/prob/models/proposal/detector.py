@@ -22,7 +22,7 @@ class ProposalDETR(OpenWorldDetector):
 
     Args:
         decoder: The config of a ``ProposalDecoder``.
-        bbox_head: The config of an ``OverlapHead``.
+        bbox_head: The config of a ``ProposalHead`` or an ``OverlapHead``.
         num_queries: How many proposals the decoder refines.
         config: ``backbone``, ``neck``, ``train_cfg``, ``test_cfg``, and those of ``OpenWorldDetector``.
     """

@@ -99,6 +99,7 @@ class BaseProposalHead(OpenWorldHead):
         return by_layer_name(decoded) | by_layer_name(dense, "dense.")
 
     def _for_loss(self, distances: Tensor) -> Tensor:
+        """As the criterion takes them."""
         return distances
 
     def predict(self, decoded: DecoderOutputs) -> BatchPredictions:
