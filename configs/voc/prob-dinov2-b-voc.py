@@ -13,7 +13,7 @@ model = dict(
         layer_cfg=dict(
             self_attn_cfg=_attention,
             cross_attn_cfg=_attention,
-            ffn_cfg=dict(embed_dims=192, feedforward_channels=512),
+            ffn_cfg=dict(embed_dims=192),
         )
     ),
     bbox_head=dict(embed_dims=192),

@@ -34,11 +34,10 @@ def operator(boxes: Tensor, max_iou: float) -> Tensor:
 def keeps_at_once(boxes: Tensor, max_iou: float) -> Tensor:
     """The same for many images together (Zheng et al., 2021). A GPU would wait after each single one."""
     images = max(_MOST_PAIRS // max(boxes.shape[1], 1) ** 2, 1)
-    beats = torch.cat([bbox_overlaps(some, some, eps=1e-12) > max_iou for some in boxes.split(images)]).triu(
-        1
-    )
+    overlapping = [bbox_overlaps(some, some, eps=1e-12) > max_iou for some in boxes.split(images)]
+    beats = torch.cat(overlapping).triu(1)
     kept = beats.new_ones(boxes.shape[:2])
-    # Each round settles at least one more box, and in practice a dozen settle all.
+    # Each round settles at least one more box.
     while not (left := ~(beats & kept[..., None]).any(1)).equal(kept):
         kept = left
     return kept

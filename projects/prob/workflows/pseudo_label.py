@@ -43,10 +43,10 @@ class Describer:
         return Cues(*(column.cpu().contiguous() for column in cues))
 
 
-def _cues(image: ImageRecord, classes: Sequence[str], describe: Describer, work: Path) -> Cues:
+def _cues(image: ImageRecord, key: str, classes: Sequence[str], describe: Describer, work: Path) -> Cues:
     """An entry is named by all that it depends on, so a run can resume after any change to the data."""
     objects = [item for item in image.objects if item.name in classes and not item.crowd]
-    path = work / f"{name_digest(f'{photo_key(image.path)} {objects} {classes}')}.safetensors"
+    path = work / f"{name_digest(f'{key} {objects} {classes}')}.safetensors"
     if not path.exists():
         known = torch.tensor([item.box for item in objects]).reshape(-1, 4)
         labels = torch.tensor([classes.index(item.name) for item in objects], dtype=torch.long)
@@ -67,10 +67,9 @@ def pseudo_label(annotations: Annotations, out: Path, asked: Sequence[str], poin
     describe = Describer(Segmenter(device, points), load_model(DEFAULT_MODEL, device).backbone)
     work = cache_folder("segments") / name_digest(f"{annotations.source.absolute()} {classes} {points}")
     work.mkdir(mode=0o700, parents=True, exist_ok=True)  # features tell what the photos show
-    photos = [_cues(image, classes, describe, work) for image in tracked(annotations.images, "Segmenting")]
+    images = [(image, photo_key(image.path)) for image in annotations.images]
+    photos = [_cues(image, key, classes, describe, work) for image, key in tracked(images, "Segmenting")]
     labels = ranked_labels(photos, evidence(photos))
-    write_labels(
-        out, {photo_key(image.path): item for image, item in zip(annotations.images, labels, strict=True)}
-    )
+    write_labels(out, {key: item for (_, key), item in zip(images, labels, strict=True)})
     shutil.rmtree(work)
     return sum(len(boxes) for boxes, _ in labels)
