@@ -122,7 +122,7 @@ def test_the_model_index_leads_to_files_that_exist():
     ).read_text()
     (metafile,) = yaml.safe_load((REPOSITORY / "model-index.yml").read_text())["Import"]
     models = yaml.safe_load((REPOSITORY / metafile).read_text())["Models"]
-    assert len(models) == 9 and all((REPOSITORY / model["Config"]).is_file() for model in models)
+    assert len(models) == 10 and all((REPOSITORY / model["Config"]).is_file() for model in models)
 
 
 def test_a_stock_detector_is_refused_by_the_memory_hook_before_it_trains(finished_run, tmp_path):

@@ -48,6 +48,26 @@ def test_a_learn_stage_gets_the_previous_models_objects_and_clusters(dinov2_run,
         assert box_iou(old, real).max() < 0.7
 
 
+def test_self_training_ranks_the_previous_models_unknown_boxes(dinov2_run, tmp_path):
+    teacher = dinov2_run / "t1-base"
+    hook = {"type": "PseudoLabelHook", "previous": str(teacher), "source": "previous", "half_rank": 2}
+    hook |= {"min_score": 2, "unknown_per_image": 3}
+    dataset = trained(dinov2_run, "t1-base", tmp_path, custom_hooks=[hook]).train_dataloader.dataset
+    teacher, pairs = load_model(teacher), []
+    teacher.cfg.test_dataloader.dataset.pipeline[1].scale = (84, 84)
+    for index in range(len(dataset)):
+        record = dataset.get_data_info(index)["record"]
+        found = inference_detector(teacher, str(record.path)).pred_instances
+        found = found[found.labels == 2]
+        for label in dataset.pseudo_labels[record.id]:
+            iou, row = box_iou(torch.tensor([label.box]), found.bboxes.clamp(0, 96))[0].max(0)
+            assert label.label == 2 and iou > 0.9
+            pairs.append((label.confidence, found.scores[row].item()))
+    confidences, scores = torch.tensor(sorted(pairs, reverse=True)).T
+    assert len(pairs) == 3 * len(dataset) and scores.diff().max() < 0.02 * scores.max()
+    assert confidences[[0, 2 * len(dataset)]].tolist() == [1, 0.5]
+
+
 def test_a_resumed_learn_stage_keeps_its_teacher(dinov2_run, tmp_path):
     trained(dinov2_run, "t2-learn", tmp_path / "whole")
     trained(

@@ -41,11 +41,12 @@ def boxes_by_file(path):
     }
 
 
-def test_the_shipped_model_is_small_and_of_its_recipe():
-    path = model_path(DEFAULT_MODEL)
+@pytest.mark.parametrize("name", [DEFAULT_MODEL, "prob-dinov2-s-voc-self-trained"])
+def test_a_shipped_model_is_small_and_of_its_recipe(name):
+    path = model_path(name)
     assert path.stat().st_size <= 12e6
     meta = load_from_path(path)["meta"]
-    (stage,) = plan_stages(load_recipe(DEFAULT_MODEL), Path())
+    (stage,) = plan_stages(load_recipe(name), Path())
     assert config_from_python(meta["cfg"]) == inference_config(stage.config)
     assert meta["dataset_meta"]["classes"] == (*VOC_CLASSES, "unknown")
 

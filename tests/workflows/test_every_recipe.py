@@ -17,6 +17,7 @@ from prob_owod.pseudo_labels.label_file import photo_key, write_labels
 from prob_owod.workflows.run.planning import plan_stages
 from prob_owod.workflows.run.recipe import load_recipe
 from prob_owod.workflows.run.stages import format_results, run_recipe
+from prob_owod.zoo.index import model_path
 
 RECIPES = [name for name in recipe_names() if name != "demo"]
 ABLATIONS = {  # what each changes in prob-r50-m-owodb
@@ -54,6 +55,9 @@ def shrunk(name, miniature):
         options["custom_hooks.0.backend"] = "eager"
     if "dinov2" in name and "path" in load_recipe(name)["pseudo_labels"]:
         options |= {"pseudo_labels.path": str(labels_for(miniature)), "train_dataloader.batch_size": 4}
+    if name.endswith("self-trained"):
+        teacher = str(model_path(name))
+        options |= {"load_from": teacher, "pseudo_labels.previous": teacher, "train_dataloader.batch_size": 4}
     lists = {"id_lists.folder": str(miniature / "lists"), "id_lists.published": False}
     return {**options, **lists, "data_root": str(miniature)}
 

@@ -22,7 +22,7 @@ from prob_owod.evaluation.published import published_row
 from prob_owod.workflows.run.planning import plan_stages
 from prob_owod.workflows.run.recipe import load_recipe
 from prob_owod.zoo.fetching import fetch_model
-from prob_owod.zoo.index import DEFAULT_MODEL, named_model, result_tables, zoo_models
+from prob_owod.zoo.index import named_model, result_tables, zoo_models
 
 NAME, MEMBER = "prob-r50-m-owodb-t2", "exps/MOWODB/PROB/t2.pth"
 
@@ -57,17 +57,15 @@ def test_each_entry_has_its_recipes_config_and_the_papers_figures():
     (metafile,) = yaml.safe_load((REPOSITORY / "model-index.yml").read_text())["Import"]
     index = yaml.safe_load((REPOSITORY / metafile).read_text())
     assert (REPOSITORY / index["Collections"][0]["README"]).is_file()
-    assert [entry["Name"] for entry in index["Models"]] == list(zoo_models()) and len(zoo_models()) == 9
+    assert [entry["Name"] for entry in index["Models"]] == list(zoo_models()) and len(zoo_models()) == 10
     for entry in index["Models"]:
         recipe, _, task = Path(entry["Config"]).stem.rpartition("-t")
         stage = [stage for stage in plan_stages(load_recipe(recipe), Path()) if stage.task == int(task)][-1]
         assert inference_config(Config.fromfile(REPOSITORY / entry["Config"]).to_dict()) == inference_config(
             stage.config
         )
-        if entry["Name"] == DEFAULT_MODEL:
-            assert (REPOSITORY / entry["Weights"]).read_bytes() == named_model(
-                DEFAULT_MODEL
-            ).path.read_bytes()
+        if not (model := named_model(entry["Name"])).url:
+            assert (REPOSITORY / entry["Weights"]).read_bytes() == model.path.read_bytes()
             continue
         ((result,), benchmark) = entry["Results"], recipe[-7:].upper()
         figures = published_row(benchmark_tasks(benchmark), f"{benchmark}/test")["tasks"][int(task) - 1]

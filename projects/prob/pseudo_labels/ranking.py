@@ -65,6 +65,15 @@ def evidence(photos: Sequence[Cues]) -> tuple[Tensor, ...]:
     )
 
 
+def confidences_by_rank(merits: Sequence[Tensor], half_rank: float) -> tuple[Tensor, ...]:
+    """For each photo's labels, from their rank in the whole dataset.
+
+    A confidence is one half where, on average, ``half_rank`` labels of a photo are better.
+    """
+    ranks = torch.cat(list(merits)).argsort(descending=True, stable=True).argsort() / len(merits)
+    return (1 / (1 + ranks / half_rank)).split(list(map(len, merits)))
+
+
 def ranked_labels(
     photos: Sequence[Cues],
     evidences: Sequence[Tensor],
@@ -73,11 +82,7 @@ def ranked_labels(
     same_object_iou: float = 0.5,
     half_rank: float = 8,
 ) -> list[Labels]:
-    """Each photo's best segments that repeat neither a labelled object nor each other.
-
-    A confidence goes by the rank in the whole dataset. It is one half where, on average, ``half_rank``
-    segments of a photo are better.
-    """
+    """Each photo's best segments that repeat neither a labelled object nor each other."""
     boxes, merits = [], []
     for cues, columns in zip(photos, evidences, strict=True):
         is_new = cues.known_iou < same_object_iou
@@ -85,5 +90,4 @@ def ranked_labels(
         kept = nms(found, merit, same_object_iou)[:most]
         boxes.append(found[kept])
         merits.append(merit[kept])
-    ranks = torch.cat(merits).argsort(descending=True, stable=True).argsort() / len(photos)
-    return list(zip(boxes, (1 / (1 + ranks / half_rank)).split(list(map(len, boxes))), strict=True))
+    return list(zip(boxes, confidences_by_rank(merits, half_rank), strict=True))

@@ -12,6 +12,7 @@ import numpy as np
 import torch
 from mmdet.structures.bbox import bbox_overlaps
 from mmengine.registry import Registry
+from mmengine.structures import InstanceData
 from torch import Tensor
 from torchvision.ops import nms
 
@@ -31,6 +32,7 @@ class TrainingImage:
         size: The file's width and height, when upright.
         pixels: uint8 BGR, (height, width, 3), at the size at which the model sees it.
         known_boxes: (n, 4), in original pixels: its labels, and the previous model's confident boxes.
+        previous: The previous model's ``bboxes`` and ``scores`` of whatever is unknown to this stage.
     """
 
     path: Path
@@ -38,6 +40,7 @@ class TrainingImage:
     pixels: np.ndarray
     known_boxes: Tensor
     frozen_features: Callable[[], tuple[Tensor, ...]] | None = None
+    previous: InstanceData | None = None
 
     @property
     def features(self) -> Tensor:
@@ -98,6 +101,29 @@ class FeatureClusters:
             highest_overlap(tight, known) < self.same_object_iou
         )  # a loose box may have closed on a known one
         return tight[new] * scale, confidences[kept[new]]
+
+
+@PSEUDO_LABEL_SOURCES.register_module("previous")
+@dataclass(frozen=True)
+class PreviousDetections:
+    """The unknown objects that the previous model finds, for self-training.
+
+    Args:
+        unknown_per_image: The most boxes taken from one image.
+        same_object_iou: From this IoU on, a box repeats a known object or a better box.
+    """
+
+    unknown_per_image: int = 40
+    same_object_iou: float = 0.5
+
+    def __call__(self, image: TrainingImage) -> tuple[Tensor, Tensor]:
+        if image.previous is None:
+            raise InputError("The source `previous` needs a model's file in `pseudo_labels.previous`.")
+        boxes = image.previous.bboxes.clamp(min=0).minimum(torch.tensor(image.size * 2))
+        is_new = highest_overlap(boxes, image.known_boxes) < self.same_object_iou
+        boxes, scores = boxes[is_new], image.previous.scores[is_new]
+        kept = nms(boxes, scores, self.same_object_iou)[: self.unknown_per_image]
+        return boxes[kept], scores[kept]
 
 
 @PSEUDO_LABEL_SOURCES.register_module("file")

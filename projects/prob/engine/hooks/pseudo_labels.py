@@ -11,14 +11,29 @@ from mmengine.runner import Runner
 from mmengine.structures import InstanceData
 from torch import Tensor
 
-from ...classes import TaskClasses
 from ...datasets.dataset import PseudoLabel
+from ...pseudo_labels.ranking import confidences_by_rank
 from ...pseudo_labels.sources import Source, TrainingImage, highest_overlap, source_type
 from ..checkpoints import build_stored
 from ..interface import detector_of, require_methods
 from ..scoring_pass import each_image, scoring_dataset
 
 DEFAULT_SOURCE = "clusters"
+
+
+def _ranked(
+    found: dict[str, list[PseudoLabel]], label: int, half_rank: float
+) -> dict[str, list[PseudoLabel]]:
+    """The same labels. Those of the class ``label`` have their confidences by rank."""
+    own = [[item for item in labels if item.label == label] for labels in found.values()]
+    by_rank = confidences_by_rank(
+        [torch.tensor([item.confidence for item in some]) for some in own], half_rank
+    )
+    return {
+        key: [item for item in labels if item.label != label]
+        + [item._replace(confidence=value) for item, value in zip(some, values.tolist(), strict=True)]
+        for (key, labels), some, values in zip(found.items(), own, by_rank, strict=True)
+    }
 
 
 @HOOKS.register_module()
@@ -35,6 +50,7 @@ class PseudoLabelHook(Hook):
         labelled_iou: From this IoU on, its detection is of an object that has a real label.
         known_confidence: Above this, the source is told of its detection as a known object.
         source: A name in ``PSEUDO_LABEL_SOURCES``, or ``None`` for no unknown objects.
+        half_rank: If given, the source's confidences only rank its labels; see ``confidences_by_rank``.
         source_arguments: The arguments of that source.
     """
 
@@ -46,10 +62,12 @@ class PseudoLabelHook(Hook):
         labelled_iou: float = 0.7,
         known_confidence: float = 0.5,
         source: str | None = DEFAULT_SOURCE,
+        half_rank: float | None = None,
         **source_arguments: Any,
     ) -> None:
         self.previous, self.min_score, self.certain_score = previous, min_score, certain_score
         self.labelled_iou, self.known_confidence = labelled_iou, known_confidence
+        self.half_rank = half_rank
         self.source: Source | None = source_type(source)(**source_arguments) if source else None
 
     @torch.no_grad()
@@ -63,6 +81,7 @@ class PseudoLabelHook(Hook):
         # From its file, since a resumed run holds later weights.
         teacher = build_stored(self.previous).to(model.data_preprocessor.device) if self.previous else None
         is_frozen, is_shared = model.has_frozen_backbone(), teacher and model.shares_features_with(teacher)
+        unknown_label = dataset.classes.unknown_label
         found: dict[str, list[PseudoLabel]] = {}
         for batch in each_image(runner, dataset):
             record = batch["data_samples"][0].record
@@ -71,28 +90,33 @@ class PseudoLabelHook(Hook):
             batch = model.data_preprocessor(batch)
             features = cache(partial(model.backbone_features, batch["inputs"])) if is_frozen else None
             labels = found[record.id] = []
+            others = None
             if teacher:
                 seen = features() if is_shared and features else teacher.backbone_features(batch["inputs"])
-                (predicted,) = teacher.predict_from_features(seen, batch["data_samples"])
-                labels += self._old_objects(predicted.cpu(), teacher.classes, known)
+                predicted = teacher.predict_from_features(seen, batch["data_samples"])[0].cpu()
+                by_name = torch.tensor(dataset.classes.labels(teacher.classes.names))
+                predicted.labels = by_name[predicted.labels]
+                is_unknown = predicted.labels == unknown_label
+                labels += self._old_objects(predicted[~is_unknown], known)
+                others = predicted[is_unknown]
             if self.source:
                 confident = [item.box for item in labels if item.confidence > self.known_confidence]
                 known = torch.cat([known, torch.tensor(confident).reshape(-1, 4)])
-                boxes, scores = self.source(
-                    TrainingImage(record.path, (record.width, record.height), pixels, known, features)
-                )
-                labels += PseudoLabel.rows(
-                    boxes, torch.full((len(boxes),), dataset.classes.unknown_label), scores
-                )
+                size = record.width, record.height
+                image = TrainingImage(record.path, size, pixels, known, features, others)
+                boxes, scores = self.source(image)
+                labels += PseudoLabel.rows(boxes, torch.full((len(boxes),), unknown_label), scores)
+        found = {key: labels for share in all_gather_object(found) for key, labels in share.items()}
+        if self.half_rank:
+            found = _ranked(found, unknown_label, self.half_rank)
         trained = runner.train_dataloader.dataset
         while hasattr(trained, "dataset"):
             trained = trained.dataset
-        for share in all_gather_object(found):
-            trained.pseudo_labels.update(share)
+        trained.pseudo_labels.update(found)
         count = sum(map(len, trained.pseudo_labels.values()))
         runner.logger.info(f"{count} model-labelled objects join the labels of {len(dataset)} images.")
 
-    def _old_objects(self, found: InstanceData, classes: TaskClasses, labelled: Tensor) -> list[PseudoLabel]:
+    def _old_objects(self, found: InstanceData, labelled: Tensor) -> list[PseudoLabel]:
         unlabelled = highest_overlap(found.bboxes, labelled) < self.labelled_iou
-        found = found[(found.labels != classes.unknown_label) & unlabelled & (found.scores >= self.min_score)]
+        found = found[unlabelled & (found.scores >= self.min_score)]
         return PseudoLabel.rows(found.bboxes, found.labels, found.scores / self.certain_score)
